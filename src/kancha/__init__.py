@@ -1,0 +1,1 @@
+"""Kancha: a self-hosted platform for AI agents."""

@@ -1,0 +1,1 @@
+"""Kancha's HTTP client."""

@@ -1,0 +1,1 @@
+"""The schema of kancha.yaml, and where each value came from."""

@@ -1,0 +1,119 @@
+"""The schema of kancha.yaml."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+DEFAULT_EMBEDDING = "local/all-MiniLM-L6-v2"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True)
+
+
+class ProviderSettings(Section):
+    """A source of models. Each type adds settings of its own."""
+
+    type: str
+    """The kind of provider, such as `openai` or `openai-compatible`."""
+
+
+class Alias(Section):
+    use: list[str]
+    """Models to try in order, until one answers."""
+
+
+class Retrieval(Section):
+    mode: Literal["hybrid", "dense", "bm25"] = "hybrid"
+    """Search by meaning (`dense`), by words (`bm25`), or by both."""
+    top_k: int = Field(default=5, ge=1, le=50)
+    """How many passages a search returns."""
+    min_similarity: float = Field(default=0.35, ge=0, le=1)
+    """A passage is relevant from this cosine similarity up, or when it holds most of the question's words."""
+
+
+class KnowledgeConfig(Section):
+    embedding: str = DEFAULT_EMBEDDING
+    """The model that turns text into vectors."""
+    retrieval: Retrieval = Field(default_factory=Retrieval)
+    """How it is searched."""
+
+
+class Strategy(Section):
+    chunk_tokens: int = Field(default=250, ge=20, le=4096)
+    """The most tokens in one chunk."""
+
+
+class DatasetConfig(Section):
+    path: Path
+    """A folder or a file."""
+    knowledge: str
+    """The knowledge base that is kept in step with it."""
+    strategy: str | None = None
+    """The strategy that chunks its files; the default settings when left out."""
+
+
+class ToolConfig(Section):
+    python: str
+    """The function, as `file.py:name` or `package.module:name`. Its signature and docstring describe it."""
+    timeout: float = Field(default=60, gt=0)
+    """Seconds that one call may take."""
+
+
+class AgentConfig(Section):
+    model: str
+    """PROVIDER/MODEL, or an alias."""
+    instructions: str = ""
+    """The system prompt. A request's instructions are added after it."""
+    knowledge: list[str] = Field(default_factory=list)
+    """Knowledge bases that are searched before the model is called."""
+    tools: list[str] = Field(default_factory=list)
+    """Tools that the server runs for the model. A request's tools are added to them."""
+    output_schema: dict[str, Any] | None = None
+    """A JSON Schema that every answer must fit."""
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    """The sampling temperature, unless the request gives one."""
+    passage_tokens: int | None = Field(default=None, ge=20)
+    """The most retrieved text that the model is given; by default, what suits the model."""
+    max_turns: int = Field(default=10, ge=1, le=1000)
+    """The most model calls in one reply. The last one may not call the server's tools."""
+
+
+class ServerConfig(Section):
+    host: str = "127.0.0.1"
+    """The loopback address to listen on."""
+    port: int = Field(default=8321, ge=0, le=65535)
+    """The port to listen on; 0 takes any free one."""
+
+
+class RunsConfig(Section):
+    content: bool = True
+    """Whether a run's record keeps the request and the reply, or only their metadata."""
+
+
+class Config(Section):
+    version: Literal[1]
+    """The version of this file's format."""
+    name: str
+    """The project's name."""
+    namespace: str = "default"
+    """The namespace that the project lives in."""
+    providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    """Sources of models. A model is named PROVIDER/MODEL; the provider `local` is built in."""
+    models: dict[str, Alias] = Field(default_factory=dict)
+    """Other names for models. A name may be a pattern, such as `gpt-*`."""
+    knowledge: dict[str, KnowledgeConfig] = Field(default_factory=dict)
+    """Knowledge bases. Each is a vector store, whose name works wherever its id does."""
+    strategies: dict[str, Strategy] = Field(default_factory=dict)
+    """Ways to turn files into chunks."""
+    datasets: dict[str, DatasetConfig] = Field(default_factory=dict)
+    """Files that are kept in step with a knowledge base."""
+    tools: dict[str, ToolConfig] = Field(default_factory=dict)
+    """Tools that agents may use."""
+    agents: dict[str, AgentConfig] = Field(default_factory=dict)
+    """Agents. An agent's name works wherever a model's does."""
+    server: ServerConfig = Field(default_factory=ServerConfig)
+    """Where `kancha serve` listens."""
+    runs: RunsConfig = Field(default_factory=RunsConfig)
+    """What is recorded about each request."""

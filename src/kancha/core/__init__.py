@@ -1,0 +1,1 @@
+"""The shared words: items, events, errors, protocols and the plugin registry."""

@@ -1,0 +1,131 @@
+"""What a chat model and an embedder are, whoever provides them."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from kancha.core.items import FunctionCall, FunctionOutput, Json, Message
+from kancha.core.tool import ToolSpec
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Turn = Message | FunctionCall | FunctionOutput
+FinishReason = Literal["stop", "length", "content_filter"]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class OutputFormat:
+    """Asks for JSON: any object, or one that fits `schema`."""
+
+    schema: Json | None = None
+    name: str = "output"
+    description: str | None = None
+    strict: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolChoice:
+    """`name` narrows `required` to one tool."""
+
+    mode: Literal["auto", "none", "required"] = "auto"
+    name: str | None = None
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    """One call to a model.
+
+    `options` holds sampling settings under their Chat Completions names (`temperature`, `max_tokens`, `stop`, ...).
+    `opening` is how the reply must begin, and is part of the reply; only a model whose profile `needs_opening` gets
+    one. With `stream` off nobody is watching, so the model may deliver its reply in one piece.
+    """
+
+    turns: Sequence[Turn]
+    tools: Sequence[ToolSpec] = ()
+    tool_choice: ToolChoice = ToolChoice()
+    output: OutputFormat | None = None
+    options: Json = field(default_factory=dict)
+    opening: str = ""
+    stream: bool = True
+
+
+@dataclass(slots=True)
+class Text:
+    text: str
+
+
+@dataclass(slots=True)
+class CallPiece:
+    """Part of the tool call numbered `index`. Its first piece has the name, and the id if the model gave one."""
+
+    index: int
+    call_id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+@dataclass(slots=True)
+class Finish:
+    reason: FinishReason
+    usage: Usage
+
+
+Delta = Text | CallPiece | Finish
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """The model that really answers, and how to prompt it.
+
+    `passage_tokens` is how much retrieved text it reads well and in good time. A model that `needs_opening` stays
+    with the passages only if its reply is begun for it.
+    """
+
+    name: str
+    passage_tokens: int = 4000
+    needs_opening: bool = False
+
+
+class Model(Protocol):
+    async def profile(self) -> Profile:
+        """May take long the first time: a local model is fetched and started here."""
+
+    def stream(self, request: ModelRequest) -> AsyncGenerator[list[Delta], None]:
+        """Yield deltas, in lists as they arrive, ending with one `Finish`. A reply that is cut off raises instead.
+
+        Closing the generator stops the model.
+        """
+
+
+@dataclass(frozen=True, slots=True)
+class Embeddings:
+    """One row for each text."""
+
+    vectors: "NDArray[np.float32]"
+    tokens: int
+
+
+class Embedder(Protocol):
+    @property
+    def name(self) -> str:
+        """PROVIDER/MODEL. Vectors can be compared only when they come from embedders of one name."""
+
+    async def embed(self, texts: Sequence[str]) -> Embeddings: ...

@@ -1,0 +1,1 @@
+"""Parsers turn a file into blocks of text."""

@@ -1,0 +1,1 @@
+"""Chat and embedding providers, and the names that lead to them."""

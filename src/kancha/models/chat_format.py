@@ -1,0 +1,130 @@
+"""The Chat Completions wire format, as we speak it to a provider. Pure translation."""
+
+from collections.abc import Sequence
+
+from kancha.core.items import Json, Message, text_of
+from kancha.core.model import CallPiece, Delta, Finish, FinishReason, ModelRequest, OutputFormat, Text, Turn, Usage
+from kancha.core.tool import ToolSpec
+
+FINISH_REASONS: dict[str, FinishReason] = {"length": "length", "content_filter": "content_filter"}
+
+
+def request_body(model: str, request: ModelRequest) -> Json:
+    body: Json = {"model": model, "messages": _messages(request.turns), **request.options}
+    if request.tools:
+        body["tools"] = [_tool(spec) for spec in request.tools]
+        choice = request.tool_choice
+        if choice.name:
+            body["tool_choice"] = {"type": "function", "function": {"name": choice.name}}
+        elif choice.mode != "auto":
+            body["tool_choice"] = choice.mode
+    else:
+        body.pop("parallel_tool_calls", None)  # OpenAI refuses it without tools.
+    if request.output:
+        body["response_format"] = _response_format(request.output)
+    if request.stream:
+        body["stream"], body["stream_options"] = True, {"include_usage": True}
+    return body
+
+
+def _messages(turns: Sequence[Turn]) -> list[Json]:
+    """Calls that were made together share a message, and their results must follow it directly."""
+    groups: list[list[Json]] = []
+    group_of_call: dict[str, list[Json]] = {}
+    for turn in turns:
+        if turn["type"] == "message":
+            groups.append([_message(turn)])
+        elif turn["type"] == "function_call":
+            if not groups or groups[-1][-1]["role"] != "assistant":
+                groups.append([{"role": "assistant", "content": None}])
+            function = {"name": turn["name"], "arguments": turn["arguments"]}
+            call = {"id": turn["call_id"], "type": "function", "function": function}
+            groups[-1][0].setdefault("tool_calls", []).append(call)
+            group_of_call[turn["call_id"]] = groups[-1]
+        else:
+            result = {"role": "tool", "tool_call_id": turn["call_id"], "content": turn["output"]}
+            group_of_call[turn["call_id"]].append(result)
+    return [entry for group in groups for entry in group]
+
+
+def _message(turn: Message) -> Json:
+    role = "system" if turn["role"] == "developer" else turn["role"]
+    if all(part["type"] != "input_image" for part in turn["content"]):
+        return {"role": role, "content": text_of(turn)}
+    parts = [
+        {"type": "image_url", "image_url": {"url": part["image_url"], "detail": part["detail"]}}
+        if part["type"] == "input_image"
+        else {"type": "text", "text": part["text"]}
+        for part in turn["content"]
+    ]
+    return {"role": role, "content": parts}
+
+
+def _tool(spec: ToolSpec) -> Json:
+    function = _given(name=spec.name, description=spec.description, parameters=spec.parameters, strict=spec.strict)
+    return {"type": "function", "function": function}
+
+
+def _response_format(output: OutputFormat) -> Json:
+    if output.schema is None:
+        return {"type": "json_object"}
+    schema = _given(name=output.name, description=output.description, schema=output.schema, strict=output.strict)
+    return {"type": "json_schema", "json_schema": schema}
+
+
+def _given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class ReplyReader:
+    """Reads the first choice of a completion, or of its chunks, as deltas."""
+
+    def __init__(self) -> None:
+        self._reasons: dict[int, FinishReason] = {}
+        self._usage = Usage()
+
+    def read(self, chunks: list[Json]) -> list[Delta]:
+        deltas: list[Delta] = []
+        for chunk in chunks:
+            if usage := chunk.get("usage"):
+                self._usage = _usage(usage)
+            for choice in chunk.get("choices") or ():
+                index = choice.get("index") or 0
+                if reason := choice.get("finish_reason"):
+                    self._reasons[index] = FINISH_REASONS.get(reason, "stop")
+                if index:
+                    continue
+                delta = choice.get("delta") or choice.get("message") or {}
+                if text := delta.get("content") or delta.get("refusal"):
+                    deltas.append(Text(_string(text)))
+                if calls := delta.get("tool_calls"):
+                    deltas.extend(_call_piece(position, call) for position, call in enumerate(calls))
+        return deltas
+
+    def finished(self, choices: int) -> bool:
+        """Whether that many choices have said why they ended. A stream that stops sooner was cut off."""
+        return len(self._reasons) >= choices
+
+    def finish(self) -> Finish:
+        return Finish(self._reasons.get(0, "stop"), self._usage)
+
+
+def _call_piece(position: int, call: Json) -> CallPiece:
+    function = call.get("function") or {}
+    arguments = _string(function.get("arguments") or "")
+    return CallPiece(call.get("index", position), call.get("id") or "", function.get("name") or "", arguments)
+
+
+def _usage(usage: Json) -> Usage:
+    return Usage(
+        int(usage.get("prompt_tokens") or 0),
+        int(usage.get("completion_tokens") or 0),
+        int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0),
+        int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0),
+    )
+
+
+def _string(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected a string, not {type(value).__name__}")
+    return value

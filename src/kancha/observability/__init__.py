@@ -1,0 +1,1 @@
+"""Logs, and word of work in progress."""

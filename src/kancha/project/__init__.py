@@ -1,0 +1,1 @@
+"""Builds a running project from its config. All wiring is here."""

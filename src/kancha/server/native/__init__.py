@@ -1,0 +1,1 @@
+"""Kancha's own routes, with OpenAI's list and error conventions."""

@@ -1,0 +1,1 @@
+"""Fakes for testing agents without a real model."""
