@@ -1,0 +1,3 @@
+from kancha.cli.main import main
+
+main()
