@@ -3,13 +3,25 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, model_validator
 
+from kancha.config.values import ProjectPath
+
+VERSION = 1
+LOCAL = "local"
+DEFAULT_SECRETS = Path(".kancha/secrets")
 DEFAULT_EMBEDDING = "local/all-MiniLM-L6-v2"
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        defer_build=True,
+        use_attribute_docstrings=True,
+    )
 
 
 class ProviderSettings(Section):
@@ -20,8 +32,16 @@ class ProviderSettings(Section):
 
 
 class Alias(Section):
-    use: list[str]
+    """Another name for a model. In the file it may also be just the model's name, or the list."""
+
+    use: list[str] = Field(min_length=1)
     """Models to try in order, until one answers."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_short_forms(cls, given: object) -> object:
+        fields = given if isinstance(given, dict) else {"use": given}
+        return fields | {"use": [fields["use"]]} if isinstance(fields.get("use"), str) else fields
 
 
 class Retrieval(Section):
@@ -46,8 +66,8 @@ class Strategy(Section):
 
 
 class DatasetConfig(Section):
-    path: Path
-    """A folder or a file."""
+    path: ProjectPath
+    """A folder or a file, relative to kancha.yaml."""
     knowledge: str
     """The knowledge base that is kept in step with it."""
     strategy: str | None = None
@@ -92,14 +112,19 @@ class RunsConfig(Section):
     """Whether a run's record keeps the request and the reply, or only their metadata."""
 
 
+class SecretsConfig(Section):
+    path: ProjectPath = Field(default=DEFAULT_SECRETS, validate_default=True)
+    """The folder in which `secret:KEY` reads the file KEY."""
+
+
 class Config(Section):
     version: Literal[1]
-    """The version of this file's format."""
+    """The version of this file's format, which is 1."""
     name: str
     """The project's name."""
     namespace: str = "default"
     """The namespace that the project lives in."""
-    providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    providers: dict[str, SerializeAsAny[ProviderSettings]] = Field(default_factory=dict)
     """Sources of models. A model is named PROVIDER/MODEL; the provider `local` is built in."""
     models: dict[str, Alias] = Field(default_factory=dict)
     """Other names for models. A name may be a pattern, such as `gpt-*`."""
@@ -117,3 +142,5 @@ class Config(Section):
     """Where `kancha serve` listens."""
     runs: RunsConfig = Field(default_factory=RunsConfig)
     """What is recorded about each request."""
+    secrets: SecretsConfig = Field(default_factory=SecretsConfig)
+    """Where secrets are kept."""
