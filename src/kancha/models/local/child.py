@@ -8,13 +8,14 @@ lines of JSON. Everything else that it prints is kept from the terminal, and the
 import asyncio
 import json
 import os
+import select
 import shutil
 import signal
 import sys
 import threading
 from asyncio.subprocess import PIPE, Process
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -62,10 +63,16 @@ class Child:
         return [line.strip() for line in self._log.decode(errors="replace").splitlines() if line.strip()]
 
     @property
+    def killed_by(self) -> int:
+        """The number of the signal, or 0."""
+        return max(0, -(self._process.returncode or 0))
+
+    @property
     def fate(self) -> str:
         """How it ended, for a message."""
-        code = self._process.returncode or 0
-        return f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
+        if number := self.killed_by:
+            return f"signal {number}, {signal.strsignal(number)}"
+        return f"exit code {self._process.returncode}"
 
     @property
     def last_words(self) -> str:
@@ -118,6 +125,25 @@ class Parent:
             os.write(self._reports, json.dumps(fields).encode() + b"\n")
         except BrokenPipeError:
             self.exit()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """For native code that holds the interpreter's lock, and so stops our watching thread: a fork stands watch."""
+        guarded, (relieved, on_duty) = os.getpid(), os.pipe()
+        if not (guard := os.fork()):
+            try:
+                os.close(on_duty)
+                if relieved not in select.select([0, relieved], [], [])[0]:
+                    os.kill(guarded, signal.SIGKILL)
+                    self.exit()
+            finally:
+                os._exit(0)
+        os.close(relieved)
+        try:
+            yield
+        finally:
+            os.close(on_duty)
+            os.waitpid(guard, 0)
 
     def exit(self) -> NoReturn:
         if self.scratch:

@@ -70,7 +70,7 @@ class Download:
 
         class Bar(tqdm):
             def __init__(self, *_: Any, total: int | None = None, **__: Any) -> None:
-                super().__init__(disable=True)
+                super().__init__(disable=True)  # type: ignore[no-untyped-call]
                 if total and total > shutil.disk_usage(store).free:
                     raise OSError(errno.ENOSPC, "No space left on device")
                 parent.report(task=task, total=total, unit="bytes")

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from kancha.models.local.encoder import Encoder
 
 PIECE_CHARACTERS = 8000
-MAX_THREADS = 8
 
 
 class LocalEmbedder:
@@ -61,7 +60,7 @@ class LocalEmbedder:
 
     async def _load(self) -> "tuple[Encoder, ThreadPoolExecutor]":
         encoder = await asyncio.to_thread(_open, await self._store.fetch(self._source))
-        self._threads = self._threads or min(machine.cores(), MAX_THREADS)
+        self._threads = self._threads or machine.threads()
         return encoder, ThreadPoolExecutor(self._threads, "kancha-embed")
 
 

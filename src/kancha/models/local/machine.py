@@ -21,6 +21,11 @@ def cores() -> int:
     return min(limits)
 
 
+def threads() -> int:
+    """Small models are bound by memory, and gain little from more."""
+    return min(cores(), 8)
+
+
 def memory() -> int:
     """In bytes."""
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

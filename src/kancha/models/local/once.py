@@ -7,6 +7,11 @@ from kancha.core.errors import UnavailableError
 T = TypeVar("T")
 
 
+class ClosedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("The local models are shutting down. Try again once the project is open.")
+
+
 class Once(Generic[T]):
     """Slow work that its callers share. It goes on if they are cancelled, and is tried again if it fails."""
 
@@ -23,7 +28,7 @@ class Once(Generic[T]):
 
     async def get(self) -> T:
         if self._closed:
-            raise _closed()
+            raise ClosedError
         if (value := self.value) is not None:
             return value
         if not self._task or self._task.done():
@@ -32,7 +37,7 @@ class Once(Generic[T]):
         task = self._task
         await asyncio.wait([task])
         if task.cancelled():
-            raise _closed()
+            raise ClosedError
         return task.result()
 
     def forget(self) -> None:
@@ -43,7 +48,3 @@ class Once(Generic[T]):
         self._closed = True
         if self._task and self._task.cancel():
             await asyncio.wait([self._task])
-
-
-def _closed() -> UnavailableError:
-    return UnavailableError("The local models are shutting down. Try again once the project is open.")

@@ -1,12 +1,18 @@
-"""Models that run on this machine."""
+"""Models that run on this machine. Nothing heavy is imported, fetched or started until one of them is used."""
 
-from kancha.core.errors import NotFoundError, UnavailableError
+import asyncio
+from functools import partial
+
+from kancha.core.errors import KanchaError, NotFoundError
 from kancha.core.health import Component
 from kancha.core.home import kancha_home
-from kancha.core.model import Model
+from kancha.models.local.auto import Auto
+from kancha.models.local.chat import LocalModel
 from kancha.models.local.embedder import LocalEmbedder
+from kancha.models.local.names import ModelFile, Names
+from kancha.models.local.pool import Pool
 from kancha.models.local.settings import LocalSettings
-from kancha.models.local.sources import EMBEDDING_MODELS, find_source
+from kancha.models.local.sources import AUTO, EMBEDDING_MODELS, Source, find_source
 from kancha.models.local.store import Store
 from kancha.models.provider import ProviderContext
 
@@ -16,14 +22,18 @@ class LocalProvider:
 
     def __init__(self, settings: LocalSettings, context: ProviderContext) -> None:
         self._name = context.name
+        self._names = Names(settings, context.root)
         self._store = Store(kancha_home() / "models", context.activity, download=settings.download)
+        self._auto = Auto(self._store, context.activity)
+        self._pool = Pool(settings, context.activity)
         self._embedders = {
             name: LocalEmbedder(f"{context.name}/{name}", source, self._store, settings.threads)
             for name, source in EMBEDDING_MODELS.items()
         }
 
-    def chat(self, model: str) -> Model:
-        raise UnavailableError("Local chat is not built yet.")
+    def chat(self, model: str) -> LocalModel:
+        target = self._auto if model == AUTO else self._names.resolve(model)
+        return LocalModel(self._name, partial(self._fetch, target), self._pool)
 
     def embedder(self, model: str) -> LocalEmbedder:
         source = find_source(model)
@@ -35,11 +45,32 @@ class LocalProvider:
         )
 
     async def list_models(self) -> list[str]:
-        return [stored.source.name for stored in self._store.contents()]
+        return await asyncio.to_thread(self._ready_names)
 
     async def check(self) -> Component:
-        return Component(f"provider {self._name}", "healthy", "")
+        name = f"provider {self._name}"
+        try:
+            auto = self._auto.current()
+        except KanchaError as error:
+            return Component(name, "degraded", error.message)
+        if troubles := self._pool.troubles:
+            return Component(name, "degraded", " ".join(troubles))
+        if not auto:
+            return Component(name, "healthy", "Models are downloaded and started on first use.")
+        if caveat := self._auto.caveat(auto):
+            return Component(name, "degraded", caveat)
+        return Component(name, "healthy", f"{self._name}/{AUTO} is {auto.source.name}.")
 
     async def close(self) -> None:
-        for embedder in self._embedders.values():
-            await embedder.close()
+        embedders = [embedder.close() for embedder in self._embedders.values()]
+        await asyncio.gather(self._pool.close(), self._store.close(), *embedders)
+
+    async def _fetch(self, target: Auto | Source | ModelFile) -> ModelFile:
+        if isinstance(target, ModelFile):
+            return target
+        stored = await (target.fetch() if isinstance(target, Auto) else self._store.fetch(target))
+        name = stored.source.name
+        return ModelFile(name, stored.files[0], f"If it is damaged, run `kancha models remove {name}` and try again.")
+
+    def _ready_names(self) -> list[str]:
+        return [AUTO, *(stored.source.name for stored in self._store.contents()), *self._names.on_disk()]

@@ -8,7 +8,7 @@ from kancha.config.schema import ProviderSettings
 class LocalSettings(ProviderSettings):
     type: str = "local"
     """The kind of provider."""
-    context_tokens: int = Field(default=8192, ge=256, le=2**20)
+    context_tokens: int = Field(default=4096, ge=256, le=2**20)
     """The most tokens in one request, prompt and reply together. A model trained for fewer gets fewer."""
     parallel: int = Field(default=2, ge=1, le=64)
     """How many requests a chat model answers at once. Each takes memory for a whole context; others wait."""

@@ -7,6 +7,7 @@ from typing import Literal
 
 from kancha.models.local import gguf_files
 
+AUTO = "auto"
 SEGMENT = r"\w[\w.+-]{0,127}"
 HUB_NAME = re.compile(
     rf"(?P<repo>{SEGMENT}/{SEGMENT})(?::(?P<quant>{SEGMENT})|/(?P<file>(?:{SEGMENT}/){{0,4}}{SEGMENT}\.gguf))?",

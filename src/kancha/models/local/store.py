@@ -4,17 +4,21 @@ Files arrive by rename, and a model counts only when all of its files are there.
 process may read it without a lock, and using a model that is in it never touches the network.
 """
 
+import asyncio
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 from kancha.core.errors import KanchaError, NotFoundError, UnavailableError, from_os_error
 from kancha.core.items import Json
 from kancha.models.local import gguf_files
 from kancha.models.local.child import Child
+from kancha.models.local.once import ClosedError, Once
 from kancha.models.local.sources import SHORT_NAMES, Source
 from kancha.observability.activity import Activity
 
+MAX_DOWNLOADS = 4
 HUB_SETTINGS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_XET": "1",  # Xet keeps a cache and logs of its own, outside our folder.
@@ -43,7 +47,10 @@ class Store:
     def __init__(self, folder: Path, activity: Activity, *, download: bool = True) -> None:
         self.folder = folder
         self._activity = activity
-        self._download = download
+        self._may_download = download
+        self._downloads: dict[Source, Once[Stored]] = {}
+        self._turns = asyncio.Semaphore(MAX_DOWNLOADS)
+        self._closed = False
 
     def find(self, source: Source) -> Stored | None:
         files = source.select(self._files_of(source.repo))
@@ -67,17 +74,11 @@ class Store:
         """The model, downloaded first if it is not here."""
         if stored := self.find(source):
             return stored
-        if not self._download:
+        if self._closed:
+            raise ClosedError
+        if not self._may_download:
             raise HubError(source, "downloads are turned off", f"Run `kancha models pull {source.name}`.")
-        job = {"source": asdict(source), "folder": str(self.folder)}
-        child = await Child.start("kancha.models.local.download", job, HUB_SETTINGS)
-        try:
-            await self._follow(child, source)
-        finally:
-            await child.stop()
-        if stored := self.find(source):
-            return stored
-        raise UnavailableError(f"The download of {source.name} stopped ({child.last_words}). Try again.")
+        return await self._downloads.setdefault(source, Once(partial(self._download, source))).get()
 
     def remove(self, stored: Stored) -> None:
         try:
@@ -88,6 +89,25 @@ class Store:
                         (self.folder / parent).rmdir()
         except OSError as error:
             raise from_os_error(error, self.folder) from error
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.gather(*(download.close() for download in self._downloads.values()))
+
+    async def _download(self, source: Source) -> Stored:
+        job = {"source": asdict(source), "folder": str(self.folder)}
+        try:
+            async with self._turns:
+                child = await Child.start("kancha.models.local.download", job, HUB_SETTINGS)
+                try:
+                    await self._follow(child, source)
+                finally:
+                    await child.stop()
+        finally:
+            del self._downloads[source]
+        if stored := self.find(source):
+            return stored
+        raise UnavailableError(f"The download of {source.name} stopped ({child.last_words}). Try again.")
 
     def _files_of(self, repo: str) -> list[str]:
         folder = self.folder / repo
