@@ -3,6 +3,7 @@
 The parser's own messages quote the text, which may hold a credential, so none of them is passed on.
 """
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,7 +26,9 @@ TYPED_TAGS = {TAG + name for name in ("null", "bool", "int", "float")}
 KNOWN_TAGS = TYPED_TAGS | {TAG + name for name in ("str", "map", "seq", "merge", "timestamp", "value")}
 
 TOO_DEEP = f"Values are nested more than {MAX_DEPTH} deep, or an anchor holds itself. Flatten them."
+NO_BREAK_SPACE = "There is a no-break space, as in text copied from a web page. Type a plain space instead."
 ADVICE = {
+    "'`'": "Remove the Markdown fence, or put quotes around text that starts with a backtick.",
     "'\\t'": "There is a tab. Use spaces instead.",
     "cannot start any token": "A value starts with a reserved character. Put it in quotes.",
     "mapping values are not allowed": "Check the indentation, and put quotes around a value that holds ': '.",
@@ -69,7 +72,7 @@ class Document:
         try:
             root = self._yaml.compose(text)
         except MarkedYAMLError as error:
-            self._refuse(*_diagnose(error))
+            self._refuse(*_diagnose(error, text))
         except ReaderError as error:
             self._refuse(text.count("\n", 0, error.position), "There is a control character. Save it as UTF-8 text.")
         except (AssertionError, OverflowError, ValueError):  # An unknown %YAML directive; an escape beyond Unicode.
@@ -105,6 +108,8 @@ class Document:
             line = key.start_mark.line
             if not isinstance(key.value, str):
                 self._refuse(line, "A key must be text. Put quotes around a value that starts with '{' or '['.")
+            if "\xa0" in key.value:
+                self._refuse(line, NO_BREAK_SPACE)
             if key.tag == TAG + "merge":
                 inherited = self._inherit(self._convert(value, path, line, depth), line) | inherited
                 continue
@@ -139,7 +144,9 @@ class Document:
         raise refusal([Problem(self._at(line), (), message)]) from None
 
 
-def _diagnose(error: MarkedYAMLError) -> tuple[int | None, str]:
+def _diagnose(error: MarkedYAMLError, text: str) -> tuple[int | None, str]:
+    if pasted := re.search(r"(?m)^ *(\S+:)?\xa0", text):
+        return text.count("\n", 0, pasted.start()), NO_BREAK_SPACE
     said = f"{error.context} {error.problem}"
     cause = next((phrase for phrase in ADVICE if phrase in said), "")
     mark = error.context_mark if cause in BLAME_THE_START else error.problem_mark

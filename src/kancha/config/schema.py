@@ -1,9 +1,9 @@
 """The schema of kancha.yaml."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
 
 from kancha.config.values import ProjectPath
 
@@ -118,7 +118,7 @@ class SecretsConfig(Section):
 
 
 class Config(Section):
-    version: Literal[1]
+    version: Annotated[Literal[1], BeforeValidator(lambda given: VERSION if given == "1" else given)]
     """The version of this file's format, which is 1."""
     name: str
     """The project's name."""

@@ -71,9 +71,10 @@ def _match(word: str, keys: Iterable[str]) -> str | None:
 
 def _refuse_typo(name: str, section: KeyPath, written: Node) -> None:
     """A variable may add an entry, unless its name is nearly that of one in the file."""
-    if near := difflib.get_close_matches(name, written.at(*section).entries, n=1, cutoff=LIKENESS_OF_A_TYPO):
+    known = {_spelling(key): key for key in written.at(*section).entries}
+    if near := difflib.get_close_matches(name, known, n=1, cutoff=LIKENESS_OF_A_TYPO):
         raise ConfigError(
-            f"There is no {name!r} among the {'.'.join(section)}. Did you mean {near[0]!r}? "
+            f"There is no {name!r} among the {'.'.join(section)}. Did you mean {known[near[0]]!r}? "
             f"To add it, give it as a mapping in {variable_for(section)}."
         )
 
