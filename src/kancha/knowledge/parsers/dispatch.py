@@ -58,6 +58,8 @@ class Parsers:
             blocks = _collect(parser(Source(data, partial(self._parse, depth=depth + 1))))
         except (KanchaError, KeyboardInterrupt, SystemExit):
             raise
+        except RecursionError as error:
+            raise DocumentError("The file is nested too deep. Save it as text or PDF.", code="too_large") from error
         except BaseException as error:  # A panic in a Rust library is not an Exception.
             raise DocumentError(
                 f"The file is corrupt, or is not really a .{extension} file. Open it and save a new copy."

@@ -18,6 +18,7 @@ from kancha.core.errors import DocumentError
 from kancha.knowledge.parsers import Block, Source, limits
 from kancha.knowledge.parsers.office import checked_archive
 from kancha.knowledge.parsers.tables import table_blocks
+from kancha.knowledge.parsers.text import SUPERSCRIPT
 
 _PARAGRAPH, _TABLE, _ROW, _CELL, _TEXT_BOX = map(qn, ("w:p", "w:tbl", "w:tr", "w:tc", "w:txbxContent"))
 _BREAK, _RENDERED_BREAK, _ID, _TYPE = map(qn, ("w:br", "w:lastRenderedPageBreak", "w:id", "w:type"))
@@ -75,7 +76,7 @@ class _Reader:
             elif (note := self._notes.pop((element.tag, element.get(_ID)), None)) is not None:
                 asides += self._note(note)
             elif element.tag in _TEXT:
-                pieces.append((self._page, element.text or ""))
+                pieces.append((self._page, _text(element)))
                 self._page_has_text = True
             else:
                 pieces.append((self._page, _CHARACTERS.get(element.tag, "")))
@@ -134,6 +135,12 @@ class _Reader:
             element = self._styles[style_id]
             style_id = _value(element, "w:basedOn")
         return 0
+
+
+def _text(element: Element) -> str:
+    text = element.text or ""
+    is_raised = text[:1].isdigit() and _value(element.getparent(), "w:rPr", "w:vertAlign") == "superscript"
+    return SUPERSCRIPT + text if is_raised else text
 
 
 def _styles(part: Part) -> dict[str, Element]:

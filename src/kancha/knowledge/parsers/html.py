@@ -6,29 +6,29 @@ from collections.abc import Iterator
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from kancha.knowledge.parsers import Block, Source, limits
-from kancha.knowledge.parsers.html_depth import check_depth
+from kancha.knowledge.parsers.html_depth import BLOCK_TAGS, check_depth
 from kancha.knowledge.parsers.tables import table_blocks
-from kancha.knowledge.parsers.text import decode
+from kancha.knowledge.parsers.text import SUPERSCRIPT, decode
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _UNREAD = {"script", "style", "nav", "noscript", "template", "svg", "iframe", "select", "title", "rt", "rp"}
 _UNREAD_ROLES = {"navigation", "search"}
-_BREAKING = {
-    *("address", "article", "aside", "blockquote", "button", "caption", "center", "dd", "details", "div", "dl", "dt"),
-    *("fieldset", "figcaption", "figure", "footer", "form", "header", "hr", "legend", "li", "main", "ol", "p", "pre"),
-    *("section", "summary", "table", "td", "th", "tr", "ul", *_HEADINGS),
-}
 _NOT_DISPLAYED = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_CHARSET = re.compile(rb"""<meta[^<>]+charset=["']?([\w-]+)""", re.IGNORECASE)
 _LAYOUT_SIGNS = "table, h1, h2, h3, pre"
 
 
 def parse(source: Source) -> list[Block]:
-    return html_blocks(decode(source.data))
+    declared = _CHARSET.search(source.data[:4096])
+    return html_blocks(decode(source.data, declared[1].decode() if declared else "utf-8"))
 
 
 def html_blocks(markup: str) -> list[Block]:
     check_depth(markup)
     tree = LexborHTMLParser(markup)
+    for raised in tree.css("sup"):
+        if raised.text(deep=False)[:1].isdigit():
+            raised.insert_before(SUPERSCRIPT)
     reader = _Reader()
     if tree.body is not None:
         reader.read(tree.body)
@@ -51,7 +51,7 @@ class _Reader:
         for node in _children(parent):
             if node.is_text_node:
                 self._inline.append(node.text_content or "")
-            elif node.tag in _BREAKING or node.tag == "br":
+            elif node.tag in BLOCK_TAGS or node.tag == "br":
                 self.end_paragraph()
                 self._read_block(node)
                 self.end_paragraph()
@@ -116,7 +116,7 @@ def _text(parent: LexborNode) -> str:
     for node in _children(parent):
         if node.is_text_node:
             pieces.append(node.text_content or "")
-        elif node.tag in _BREAKING or node.tag == "br":
+        elif node.tag in BLOCK_TAGS or node.tag == "br":
             if pieces and not pieces[-1].endswith("\n") and node.tag != "br":
                 pieces.append("\n")
             pieces.append(_text(node).removesuffix("\n") + "\n")

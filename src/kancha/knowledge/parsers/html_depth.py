@@ -4,13 +4,19 @@ import re
 
 from kancha.knowledge.parsers import limits
 
+BLOCK_TAGS = {
+    *("address", "article", "aside", "blockquote", "button", "caption", "center", "dd", "details", "div", "dl", "dt"),
+    *("fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr"),
+    *("legend", "li", "main", "ol", "p", "pre", "section", "summary", "table", "td", "th", "tr", "ul"),
+}
+
 _TOKEN = re.compile(
     r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1|\Z)|<(?P<closes>/?)(?P<name>[a-z][^\s/<>]*+)(?P<rest>[^<>]*+)",
     re.IGNORECASE | re.DOTALL,
 )
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
 _CLOSED_BY_SIBLING = {"a", "dd", "dt", "li", "option", "p", "td", "th", "tr"}
-_CONTAINERS = {"dl", "ol", "select", "table", "ul"}
+_CONTAINERS = BLOCK_TAGS - _CLOSED_BY_SIBLING - {"div", "center", "form"}
 
 
 def check_depth(markup: str) -> None:
@@ -30,7 +36,9 @@ def check_depth(markup: str) -> None:
 def _close(stack: list[str], name: str, *, within_container: bool) -> None:
     for index in reversed(range(len(stack))):
         if stack[index] == name:
-            del stack[index:]
+            # Only a block closes the blocks inside it, and a paragraph holds none.
+            closes_blocks = name in BLOCK_TAGS and name != "p"
+            stack[index:] = [] if closes_blocks else [tag for tag in stack[index + 1 :] if tag in BLOCK_TAGS]
             return
         if within_container and stack[index] in _CONTAINERS:
             return

@@ -2,6 +2,8 @@
 
 import email
 import mimetypes
+import quopri
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from email import policy
@@ -16,6 +18,7 @@ from kancha.knowledge.parsers.text import decode, paragraphs
 
 _ENVELOPE = ("From", "To", "Cc", "Date")
 _HEADER_CHARACTERS = 4_000
+_SOFT_BREAK = re.compile(rb"=[ \t]*(?:\r\n?|\n)")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -96,20 +99,15 @@ def _attachment(part: EmailMessage, source: Source) -> Iterator[Block]:
 
 
 def _bytes(part: EmailMessage) -> bytes:
-    return cast(bytes, part.get_payload(decode=True))
+    if str(part["Content-Transfer-Encoding"]).strip().lower() != "quoted-printable":
+        return cast(bytes, part.get_payload(decode=True))
+    # The standard library misses a soft line break that was padded on the way, or that ends in a carriage return.
+    del part["Content-Transfer-Encoding"]
+    return quopri.decodestring(_SOFT_BREAK.sub(b"", cast(bytes, part.get_payload(decode=True))))
 
 
 def _text(part: EmailMessage) -> str:
-    """Mail names its own charset, though ASCII and Latin-1 often stand for UTF-8 or Windows-1252."""
-    data = _bytes(part)
-    charset = part.get_content_charset("us-ascii")
-    if charset in ("us-ascii", "iso-8859-1", "unknown-8bit"):
-        return decode(data)
-    limits.TEXT_BYTES.check(len(data))
-    try:
-        return data.decode(charset, errors="replace")
-    except LookupError as error:
-        raise DocumentError(f"The mail's charset {charset[:40]!r} is unknown. Save it as UTF-8.") from error
+    return decode(_bytes(part), part.get_content_charset("us-ascii"))
 
 
 def _beneath(blocks: Iterable[Block], levels: int) -> Iterator[Block]:

@@ -5,6 +5,8 @@ from statistics import median_high
 
 from kancha.knowledge.parsers import Block
 
+_MOST_TITLE_ROWS = 10
+
 
 def join_cells(cells: Iterable[str]) -> str:
     """A row on one line. An empty cell keeps its place, so that the others still line up with the header."""
@@ -15,22 +17,32 @@ def join_cells(cells: Iterable[str]) -> str:
 
 
 def table_blocks(rows: Sequence[Sequence[str]], *, page: int | None = None, has_header: bool = True) -> Iterator[Block]:
-    """The header is the first row that is nearly as full as a usual one. Titles and notes above it are text."""
-    filled = [(row, count) for row in rows if (count := sum(bool(cell.strip()) for cell in row))]
-    usual = median_high([count for _, count in filled if count > 1] or [1])
+    """One block for each row that is not empty. Titles and notes above the header are text."""
+    rows = [row for row in rows if _filled(row)]
+    start = _header_index(rows) if has_header else 0
+    yield from (Block("text", " ".join(row), page) for row in rows[:start])
     header = ""
-    for row, count in filled:
-        if has_header and not header and count * 2 <= usual and not _lacks_only_corner(row, count, usual):
-            yield Block("text", " ".join(row), page)
-        else:
-            text = join_cells(row)
-            yield Block("row", text, page, header=header)
-            if has_header:
-                header = header or text
+    for text in map(join_cells, rows[start:]):
+        yield Block("row", text, page, header=header)
+        if has_header:
+            header = header or text
 
 
-def _lacks_only_corner(row: Sequence[str], count: int, usual: int) -> bool:
-    return count == usual - 1 and not row[0].strip()
+def _header_index(rows: Sequence[Sequence[str]]) -> int:
+    """The first full row if it is all words, as under a row of group names. Otherwise the first nearly full row."""
+    counts = list(map(_filled, rows))
+    usual = median_high([count for count in counts if count > 1] or [1])
+    full = next((index for index, count in enumerate(counts) if count >= usual), 0)
+    is_words = not any(character.isdigit() for row in rows[full : full + 1] for cell in row for character in cell)
+    for index, count in enumerate(counts[:full]):
+        lacks_only_corner = count == usual - 1 and not rows[index][0].strip()
+        if lacks_only_corner or (count * 2 > usual and not (is_words and full < _MOST_TITLE_ROWS)):
+            return index
+    return full
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
 
 
 def sheet_blocks(rows: Sequence[Sequence[str]]) -> Iterator[Block]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median_low
 
 from kancha.knowledge.parsers import Block
-from kancha.knowledge.parsers.pdf.grids import reunite_rows, split_tables, table_cells
+from kancha.knowledge.parsers.pdf.grids import join_wrapped_cells, reunite_rows, split_tables, table_cells
 from kancha.knowledge.parsers.pdf.lines import BROKEN_WORD, Line, Page, title_key
 from kancha.knowledge.parsers.tables import join_cells
 from kancha.knowledge.parsers.text import LIST_MARKER
@@ -17,13 +17,15 @@ _PAGE_NUMBER = re.compile(r"(?:page )?[-– ]*\d{1,4}[-– ]*(?:(?:of|/) ?\d{1,4
 _FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")
 _COMPOUND = re.compile(r"\b(\w++)-(?=(\w+))")
 _BREAK = re.compile(rf"\b(\w++){BROKEN_WORD} ?(?=(\w*))")
+_DOT_LEADER = re.compile(r"(?:\. ?){5,}")
 _SENTENCE_ENDS = tuple(".!?:。！？")
 _HEADING_CHARACTERS = 150
 _DEEPEST_LEVEL = 6
 
 
 def lay_out(pages: list[Page]) -> Iterator[Block]:
-    pages = list(_without_furniture([replace(page, lines=reunite_rows(page.lines)) for page in pages]))
+    pages = [replace(page, lines=reunite_rows(list(join_wrapped_cells(page.lines)))) for page in pages]
+    pages = list(_without_furniture(pages))
     layout = _Layout([line for page in pages for line in page.lines])
     for page in pages:
         for is_table, lines in split_tables(page.lines):
@@ -123,6 +125,7 @@ class _Layout:
             is_syllable = rest[:1].islower() or ((start + rest).isupper() and (start + rest).isalpha())
             return start if is_syllable and (start.lower(), rest.lower()) not in self._compounds else f"{start}-"
 
+        text = _DOT_LEADER.sub("… ", text)
         return _BREAK.sub(rejoin, text).replace(BROKEN_WORD, "-") if BROKEN_WORD in text else text
 
 
@@ -137,4 +140,4 @@ def _was_wrapped(above: Line, line: Line, margin: float) -> bool:
     if above.text.endswith(_SENTENCE_ENDS) and line.left - above.left > 0.7 * line.size:
         return False
     next_word = (len(line.text.partition(" ")[0]) + 2) * (line.right - line.left) / len(line.text)
-    return len(above.text) >= 20 and above.right + next_word > margin
+    return above.fills_column and above.right + next_word > margin

@@ -1,14 +1,22 @@
 """Placed text. Lengths are in points, measured along and across the direction of writing; `y` grows downward."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median
 
-from kancha.knowledge.parsers.text import LIST_MARKER
+from kancha.knowledge.parsers.text import LIST_MARKER, SUPERSCRIPT
 
 BROKEN_WORD = "\x02"
 """How PDFium gives a hyphen at the end of a line."""
 
+# In multiples of the font size.
+_WORD_GAP = 0.15
 _CELL_GAP = 0.8
+_MARKER_GAP = 3
+
+_CLAUSE_NUMBER = re.compile(r"\d{1,2}(?:\.\d{1,2})+\.?")
 
 
 @dataclass(slots=True)
@@ -21,6 +29,7 @@ class Span:
     y: float
     size: float
     bold: bool
+    follows_space: bool = False
 
     def overlap(self, other: "Span") -> float:
         """The width that the two share; negative when there is a gap."""
@@ -57,6 +66,11 @@ class Line:
     def bold(self) -> bool:
         return all(span.bold for span in self.spans)
 
+    @property
+    def fills_column(self) -> bool:
+        """Whether it is as wide as a narrow column of prose."""
+        return self.right - self.left >= 15 * self.size
+
 
 @dataclass(slots=True)
 class Page:
@@ -71,29 +85,43 @@ def title_key(title: str) -> str:
     return "".join(filter(str.isalnum, title.casefold())).lstrip("0123456789")
 
 
-def gather_lines(words: Iterable[tuple[Span, bool]]) -> list[Line]:
-    """Keep the order in which words were drawn, which follows columns. Each comes with whether a space precedes it."""
-    lines: list[Line] = []
-    for word, spaced in words:
-        if not lines or not _shares_line(lines[-1].spans[-1], word):
-            lines.append(Line([word]))
-            continue
-        spans = lines[-1].spans
-        last = spans[-1]
-        gap = -last.overlap(word) / max(last.size, word.size)
-        is_marker = len(spans) == 1 and not last.text.isalnum() and LIST_MARKER.fullmatch(last.text)
-        if gap > _CELL_GAP and not (is_marker and gap < 3):
-            spans.append(word)
+def gather_lines(words: Iterable[Span]) -> list[Line]:
+    """Keep the order in which the words were drawn, which follows the columns."""
+    lines: list[list[Span]] = []
+    for word in words:
+        if lines and _shares_line(lines[-1][-1], word):
+            lines[-1].append(word)
         else:
-            _extend(last, word, " " if spaced or gap > 0.15 else "")
-    return lines
+            lines.append([word])
+    return [_line(words) for words in lines]
 
 
 def _shares_line(last: Span, word: Span) -> bool:
     return abs(word.y - last.y) < 0.6 * max(last.size, word.size)
 
 
+def _line(words: list[Span]) -> Line:
+    """A gap between cells is much wider than the line's spaces, which justifying may have stretched."""
+    gaps = [-last.overlap(word) / max(last.size, word.size) for last, word in pairwise(words)]
+    spaces = [gap for gap in gaps if _WORD_GAP < gap < _CELL_GAP]
+    widest_space = max(_CELL_GAP, 2.5 * median(spaces or [0]))
+    spans = words[:1]
+    for word, gap in zip(words[1:], gaps, strict=True):
+        follows_marker = word is words[1] and _is_marker(spans[0].text, word.text)
+        if gap > (_MARKER_GAP if follows_marker else widest_space):
+            spans.append(word)
+        else:
+            _extend(spans[-1], word, " " if word.follows_space or gap > _WORD_GAP else "")
+    return Line(spans)
+
+
+def _is_marker(first: str, second: str) -> bool:
+    return bool(LIST_MARKER.fullmatch(first) or (_CLAUSE_NUMBER.fullmatch(first) and second[0].isalpha()))
+
+
 def _extend(span: Span, word: Span, space: str) -> None:
+    if not space and word.text[0].isdigit() and word.size < 0.9 * span.size and word.y < span.y:
+        space = SUPERSCRIPT
     # A bullet or the number of a note must not set the style of the line that it opens.
     if len(span.text) <= 2 and len(word.text) > len(span.text) and not span.text.isalpha():
         span.y, span.size, span.bold = word.y, word.size, word.bold

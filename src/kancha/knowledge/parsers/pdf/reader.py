@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import pairwise
 
 import pypdfium2
 from pypdfium2 import raw
@@ -17,6 +18,7 @@ from kancha.knowledge.parsers.pdf.lines import BROKEN_WORD, Page, Span, gather_l
 
 _LOCK = threading.Lock()
 _WORD = re.compile(rf"[^\s{BROKEN_WORD}]+{BROKEN_WORD}?")
+_DIGIT = re.compile(r"\d")
 _BOLD_FONT = re.compile(rb"bold|black|heavy|demi|-medi\b|cmbx|sfbx", re.IGNORECASE)
 
 # Its warnings are about faults that it has worked around, in a file that they do not name.
@@ -64,18 +66,27 @@ def _add_bookmarks(document: pypdfium2.PdfDocument, pages: list[Page]) -> None:
             pages[index].bookmarks[key] = bookmark.level + 1
 
 
-def _words(text: pypdfium2.PdfTextPage) -> Iterator[tuple[Span, bool]]:
+def _words(text: pypdfium2.PdfTextPage) -> Iterator[Span]:
     # One call per character, since the page's text as a whole does not always line up with their indexes.
     codes = (raw.FPDFText_GetUnicode(text.raw, index) for index in range(text.count_chars()))
     characters = "".join(chr(code) if 0 < code <= 0x10FFFF else " " for code in codes)
     for word in _WORD.finditer(characters):
-        # PDFium gives characters beyond the basic plane as two halves.
-        letters = word[0].encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
-        if letters:
-            yield _measure(text.raw, letters, word.start(), word.end() - 1), characters[word.start() - 1] == " "
+        cuts = [word.start(), *_size_changes(text.raw, word), word.end()]
+        for start, end in pairwise(cuts):
+            # PDFium gives a character beyond the basic plane as two halves.
+            if letters := characters[start:end].encode("utf-16", "surrogatepass").decode("utf-16", "ignore"):
+                yield _measure(text.raw, letters, start, end - 1, follows_space=characters[start - 1] == " ")
 
 
-def _measure(text: object, letters: str, first: int, last: int) -> Span:
+def _size_changes(text: object, word: re.Match[str]) -> list[int]:
+    """Where a word with digits changes size, as it does at an exponent or the number of a note."""
+    if not _DIGIT.search(word[0], 1):
+        return []
+    sizes = [raw.FPDFText_GetFontSize(text, index) for index in range(*word.span())]
+    return [index for index, (before, size) in enumerate(pairwise(sizes), word.start() + 1) if size != before]
+
+
+def _measure(text: object, letters: str, first: int, last: int, *, follows_space: bool) -> Span:
     matrix, box, x, y = raw.FS_MATRIX(), raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
     raw.FPDFText_GetMatrix(text, first, matrix)
     raw.FPDFText_GetCharOrigin(text, first, x, y)
@@ -84,9 +95,9 @@ def _measure(text: object, letters: str, first: int, last: int) -> Span:
     cos, sin = math.cos(angle), math.sin(angle)
     start = x.value * cos + y.value * sin
     end = max(box.left * cos, box.right * cos) + max(box.bottom * sin, box.top * sin)
-    size = abs(raw.FPDFText_GetFontSize(text, first)) * math.hypot(matrix.c, matrix.d)
+    size = round(abs(raw.FPDFText_GetFontSize(text, first) * (matrix.d * cos - matrix.c * sin)), 1) or 1
     baseline = x.value * sin - y.value * cos
-    return Span(letters, min(start, end), max(start, end), baseline, round(size, 1) or 1, _is_bold(text, first))
+    return Span(letters, min(start, end), max(start, end), baseline, size, _is_bold(text, first), follows_space)
 
 
 def _is_bold(text: object, index: int) -> bool:

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 # Colours, locales, padding and quoting. The groups hold what is shown: a currency, or an escaped character.
 _DECORATION = re.compile(r'\[\$([^\]-]*)[^\]]*\]|\\(.)|\[[^\]]*\]|[_*].|"')
+_LITERAL = re.compile(r'"[^"]*"|\\.')
 _NUMBER = re.compile(r"(?P<before>[^#0?@]*)(?P<whole>[#,0]*[#0])(?:\.(?P<fraction>0+))?(?P<after>[^#0?@,.]*)")
 _LONGEST_FORMAT = 255
 
@@ -40,7 +41,7 @@ def _number(value: float, number_format: str) -> str:
     if pattern is None:
         return f"{number:f}" if abs(number.adjusted()) < 21 else str(number)
     before, whole, fraction, after = pattern.groups("")
-    if "%" in before + after:
+    if "%" in before + after and "%" in _LITERAL.sub("", number_format):
         number *= 100
     width = whole.count("0") + len(fraction) + bool(fraction)
     with localcontext(rounding=ROUND_HALF_UP):
