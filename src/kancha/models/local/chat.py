@@ -39,9 +39,9 @@ class LocalModel:
         name = f"{self._provider}/{file.name}"
         async with self._pool.use(file) as supervisor, supervisor.slot() as engine:
             adapted = adapt(request, name, engine.traits)
-            # Whoever sets a length, or asks a large model, may really want a hundred lines that are all alike.
-            watch = "max_tokens" not in request.options and engine.traits.reply_tokens is not None
-            reply = _generate(engine, name, adapted, stop_circling=watch)
+            # Whoever sets a length, wants JSON or asks a large model may really want a hundred lines that are alike.
+            trusted = "max_tokens" in request.options or adapted.output or not engine.traits.reply_tokens
+            reply = _generate(engine, name, adapted, stop_circling=not trusted)
             if tools := forced_tools(request):
                 reply = _as_call(reply, tools)
             elif adapted.opening:

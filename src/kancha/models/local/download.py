@@ -7,6 +7,7 @@ process of their own they can be stopped at once and leave nothing behind in the
 import errno
 import os
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -71,8 +72,7 @@ class Download:
         class Bar(tqdm):
             def __init__(self, *_: Any, total: int | None = None, **__: Any) -> None:
                 super().__init__(disable=True)  # type: ignore[no-untyped-call]
-                if total and total > shutil.disk_usage(store).free:
-                    raise OSError(errno.ENOSPC, "No space left on device")
+                _require_space(store, total or 0)
                 parent.report(task=task, total=total, unit="bytes")
 
             def update(self, n: float | None = 1) -> None:
@@ -84,6 +84,8 @@ class Download:
         from kancha.models.local.convert import convert  # numpy, for the one model that needs it.
 
         self._parent.report(task=f"Converting {self._source.name} to GGUF", total=None, unit="steps")
+        # Asked first, because numpy reports a full disk without saying so. Eight bits take just over half of sixteen.
+        _require_space(self._store, int(0.6 * (self._scratch / SAFETENSORS_FILES[0]).stat().st_size))
         convert(self._scratch, self._scratch / self._source.wanted, self._source.name)
         return [self._source.wanted]
 
@@ -95,12 +97,17 @@ class Download:
             (self._scratch / file).replace(self._target / file)
 
 
+def _require_space(folder: Path, size: int) -> None:
+    if size > shutil.disk_usage(folder).free:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
 def _stays_inside(file: str) -> bool:
     return not Path(file).is_absolute() and ".." not in Path(file).parts
 
 
 def _explain(error: Exception, repo: str) -> dict[str, object]:
-    """The report of a failure. The client wraps some errors in others, so their causes count too."""
+    """The report of a failure."""
     match error:
         case NoSuchFileError(models=[]):
             return _missing(f"{repo} has no GGUF file", "Name a GGUF repository; most of them end in -GGUF.")
@@ -130,6 +137,7 @@ def _missing(cause: str, advice: str) -> dict[str, object]:
 def main() -> None:
     parent = Parent()
     constants.DOWNLOAD_CHUNK_SIZE = CHUNK_BYTES
+    constants.MAX_HTTP_DOWNLOAD_SIZE = sys.maxsize  # Let the hub decide; the client would advise Xet, which is off.
     download = Download(parent)
     try:
         download.run()

@@ -25,6 +25,8 @@ SECONDS_TO_LOAD = 600
 SECONDS_OF_SILENCE = 1800  # A large model on a CPU reads a long prompt for many minutes before its first word.
 SECONDS_TO_DIE = 1
 LONGEST_TEMP_FOLDER = 70  # A socket's whole path must fit in 104 bytes.
+# OpenMP's threads spin while they wait for each other. At its default, one busy core made replies 100 times slower.
+SPINS = "1000"
 LESS_MEMORY = "Use a smaller model, or lower the local provider's context_tokens or parallel."
 
 
@@ -75,7 +77,9 @@ async def start_engine(model: ModelFile, settings: LocalSettings) -> Engine:
         job = settings.model_dump(include={"context_tokens", "parallel", "gpu_layers"})
         job |= {"model": str(model.path), "socket": socket, "key": key}
         job["threads"] = settings.threads or machine.threads()
-        child = await Child.start("kancha.models.local.worker", job)
+        child = await Child.start(
+            "kancha.models.local.worker", job, {"GOMP_SPINCOUNT": os.getenv("GOMP_SPINCOUNT", SPINS)}
+        )
         resources.push_async_callback(child.stop)
         await _await_ready(child, model)
         return Engine(endpoint, await _read_traits(endpoint), child, resources.pop_all())

@@ -27,8 +27,8 @@ class ModelFile:
 class Names:
     def __init__(self, settings: LocalSettings, root: Path) -> None:
         self._root = root.absolute()
-        self._files = {name: self._root / path.expanduser() for name, path in settings.files.items()}
-        self._folder = self._root / settings.folder.expanduser() if settings.folder else None
+        self._files = {name: self._root / path for name, path in settings.files.items()}
+        self._folder = self._root / settings.folder if settings.folder else None
 
     def resolve(self, name: str) -> ModelFile | Source:
         if name in self._files:
