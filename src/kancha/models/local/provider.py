@@ -5,7 +5,6 @@ from functools import partial
 
 from kancha.core.errors import KanchaError, NotFoundError
 from kancha.core.health import Component
-from kancha.core.home import kancha_home
 from kancha.models.local.auto import Auto
 from kancha.models.local.chat import LocalModel
 from kancha.models.local.embedder import LocalEmbedder
@@ -23,7 +22,7 @@ class LocalProvider:
     def __init__(self, settings: LocalSettings, context: ProviderContext) -> None:
         self._name = context.name
         self._names = Names(settings, context.root)
-        self._store = Store(kancha_home() / "models", context.activity, download=settings.download)
+        self._store = Store(context.activity, download=settings.download)
         self._auto = Auto(self._store, context.activity)
         self._pool = Pool(settings, context.activity)
         self._embedders = {

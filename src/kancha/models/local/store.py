@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from kancha.core.errors import KanchaError, NotFoundError, UnavailableError, from_os_error
+from kancha.core.home import kancha_home
 from kancha.core.items import Json
 from kancha.models.local import gguf_files
 from kancha.models.local.child import Child
@@ -44,8 +45,8 @@ class Stored:
 
 
 class Store:
-    def __init__(self, folder: Path, activity: Activity, *, download: bool = True) -> None:
-        self.folder = folder
+    def __init__(self, activity: Activity, *, download: bool = True) -> None:
+        self.folder = kancha_home() / "models"
         self._activity = activity
         self._may_download = download
         self._downloads: dict[Source, Once[Stored]] = {}

@@ -1,0 +1,90 @@
+"""`kancha models list|pull|remove`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kancha.cli.options import JsonOption, ProjectOption, print_json
+
+NameArgument = Annotated[
+    str,
+    typer.Argument(metavar="NAME", help="auto, a short name, OWNER/REPO, OWNER/REPO:QUANT or OWNER/REPO/FILE.gguf."),
+]
+
+app = typer.Typer(help="List, download and remove local models.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command("list")
+def list_models(project: ProjectOption = None, as_json: JsonOption = False) -> None:
+    """List the local models, and the project's aliases and agents if there is a project."""
+    from rich.filesize import decimal
+
+    from kancha.models.local.library import Library
+    from kancha.observability.activity import Activity
+
+    entries = Library(Activity()).entries()
+    aliases, agents = _project_names(project)
+    if as_json:
+        print_json({"models": [asdict(entry) for entry in entries], "aliases": aliases, "agents": agents})
+        return
+    rows = [[e.name, e.kind, "not downloaded" if e.size is None else decimal(e.size), e.note] for e in entries]
+    rows += [[name, "alias", "", ", then ".join(models)] for name, models in aliases.items()]
+    rows += [[name, "agent", "", model] for name, model in agents.items()]
+    _print_table([["NAME", "KIND", "SIZE", ""], *rows])
+
+
+@app.command()
+def pull(name: NameArgument, project: ProjectOption = None, as_json: JsonOption = False) -> None:
+    """Download a model now, so that its first use needs no network. All projects share it."""
+    import asyncio
+
+    from rich.filesize import decimal
+
+    from kancha.models.local.library import Library
+    from kancha.observability.activity import Activity
+    from kancha.observability.display import ProgressDisplay
+
+    activity = Activity()
+    with ProgressDisplay() as display, activity.watch(display):
+        entry = asyncio.run(Library(activity).pull(name))
+    if as_json:
+        print_json(asdict(entry))
+    else:
+        print(f"{entry.name} is ready ({decimal(entry.size or 0)}).")
+
+
+@app.command()
+def remove(name: NameArgument, project: ProjectOption = None, as_json: JsonOption = False) -> None:
+    """Delete a downloaded model. It is downloaded again if any project uses it."""
+    from rich.filesize import decimal
+
+    from kancha.models.local.library import Library
+    from kancha.observability.activity import Activity
+
+    entry = Library(Activity()).remove(name)
+    if as_json:
+        print_json(asdict(entry))
+    else:
+        print(f"Removed {entry.name} ({decimal(entry.size or 0)}).")
+
+
+def _project_names(project: Path | None) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """The models behind each alias, and the model of each agent."""
+    from kancha.config.loader import find_project, load_config
+    from kancha.core.plugins import Registry
+
+    if not (file := find_project(project)):
+        return {}, {}
+    config = load_config(file, Registry(), resolve=False).config
+    aliases = {name: alias.use for name, alias in config.models.items()}
+    return aliases, {name: agent.model for name, agent in config.agents.items()}
+
+
+def _print_table(rows: list[list[str]]) -> None:
+    from kancha.observability.terminal import printable
+
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()))
