@@ -56,5 +56,9 @@ def test_tags_that_close_by_themselves_are_not_nesting(texts, item):
     assert texts("a.html", item * 300) == ["x"] * 300
 
 
+def test_styles_left_open_count_as_nesting(refusal):
+    assert "nested" in refusal("a.html", "".join(f"<p><b id={n}>x</p>" for n in range(300))).message
+
+
 def test_nesting_up_to_the_limit_is_read(texts):
     assert texts("a.html", "<div>" * 256 + "text") == ["text"]

@@ -30,7 +30,7 @@ def test_the_body_is_read_in_its_charset(texts, label, encoding):
 
 @pytest.mark.parametrize("newline", ["\r\n", "\r", " \n"])
 def test_soft_line_breaks_are_mended(texts, newline):
-    assert texts("a.eml", f"Subject: Hi\nContent-Transfer-Encoding: quoted-printable\n\nCa={newline}f=C3=A9") == [
+    assert texts("a.eml", f"Subject: Hi\nContent-Transfer-Encoding: quoted-printable \n\nCa={newline}f=C3=A9") == [
         "Hi",
         "Café",
     ]

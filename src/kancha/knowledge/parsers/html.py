@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 from kancha.knowledge.parsers import Block, Source, limits
 from kancha.knowledge.parsers.html_depth import BLOCK_TAGS, check_depth
@@ -25,7 +25,8 @@ def parse(source: Source) -> list[Block]:
 
 def html_blocks(markup: str) -> list[Block]:
     check_depth(markup)
-    tree = LexborHTMLParser(markup)
+    # With events, each option of a list makes the parser look through all the others.
+    tree = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
     for raised in tree.css("sup"):
         if raised.text(deep=False)[:1].isdigit():
             raised.insert_before(SUPERSCRIPT)

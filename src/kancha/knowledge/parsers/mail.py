@@ -34,8 +34,8 @@ class _Part(EmailMessage):
 
 
 def _header(name: str, value: str) -> Any:
-    """The standard library takes quadratic time on a long header."""
-    return policy.default.header_factory(name, value[:_HEADER_CHARACTERS])
+    """The standard library takes quadratic time on a long header, and does not know an encoding with a space after."""
+    return policy.default.header_factory(name, value[:_HEADER_CHARACTERS].strip())
 
 
 _POLICY = policy.default.clone(message_factory=_Part, header_factory=_header)
@@ -99,7 +99,7 @@ def _attachment(part: EmailMessage, source: Source) -> Iterator[Block]:
 
 
 def _bytes(part: EmailMessage) -> bytes:
-    if str(part["Content-Transfer-Encoding"]).strip().lower() != "quoted-printable":
+    if str(part["Content-Transfer-Encoding"]).lower() != "quoted-printable":
         return cast(bytes, part.get_payload(decode=True))
     # The standard library misses a soft line break that was padded on the way, or that ends in a carriage return.
     del part["Content-Transfer-Encoding"]

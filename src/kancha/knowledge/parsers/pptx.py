@@ -10,6 +10,7 @@ from pptx.shapes.graphfrm import GraphicFrame
 from pptx.shapes.group import GroupShape
 from pptx.shapes.picture import Picture
 from pptx.slide import Slide
+from pptx.table import Table
 from pptx.text.text import TextFrame
 
 from kancha.core.errors import DocumentError
@@ -45,10 +46,16 @@ def _shapes(shapes: Iterable[BaseShape], page: int) -> Iterator[Block]:
         if isinstance(shape, GroupShape):
             yield from _shapes(shape.shapes, page)
         elif isinstance(shape, GraphicFrame) and shape.has_table:
-            rows = [["" if cell.is_spanned else cell.text for cell in row.cells] for row in shape.table.rows]
-            yield from table_blocks(rows, page=page)
+            yield from table_blocks(_rows(shape.table), page=page)
         elif isinstance(shape, Shape):
             yield from _paragraphs(shape.text_frame, page)
+
+
+def _rows(table: Table) -> list[list[str]]:
+    """From the flat run of cells, because `table.rows` takes quadratic time."""
+    cells = ["" if cell.is_spanned else cell.text for cell in table.iter_cells()]
+    width = max(len(table.columns), 1)
+    return [cells[start : start + width] for start in range(0, len(cells), width)]
 
 
 def _paragraphs(frame: TextFrame, page: int) -> Iterator[Block]:

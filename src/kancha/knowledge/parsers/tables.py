@@ -6,6 +6,7 @@ from statistics import median_high
 from kancha.knowledge.parsers import Block
 
 _MOST_TITLE_ROWS = 10
+_LONGEST_HEADER = 4_000  # Every row carries it, so a longer one would cost more than the table.
 
 
 def join_cells(cells: Iterable[str]) -> str:
@@ -21,11 +22,9 @@ def table_blocks(rows: Sequence[Sequence[str]], *, page: int | None = None, has_
     rows = [row for row in rows if _filled(row)]
     start = _header_index(rows) if has_header else 0
     yield from (Block("text", " ".join(row), page) for row in rows[:start])
-    header = ""
-    for text in map(join_cells, rows[start:]):
-        yield Block("row", text, page, header=header)
-        if has_header:
-            header = header or text
+    texts = [join_cells(row) for row in rows[start:]]
+    header = texts[0] if has_header and texts and len(texts[0]) <= _LONGEST_HEADER else ""
+    yield from (Block("row", text, page, header=header if index else "") for index, text in enumerate(texts))
 
 
 def _header_index(rows: Sequence[Sequence[str]]) -> int:
