@@ -93,12 +93,13 @@ class Source(TypedDict):
 
 
 class Quote(TypedDict):
-    """One sentence of a document."""
+    """One sentence of a document, or one row of a table with the table's `header`."""
 
     file_id: str
     filename: str
     page: int | None
     heading: str
+    header: str
     text: str
 
 
@@ -129,3 +130,8 @@ def message(role: Role, text: str) -> Message:
 
 def text_of(item: Message) -> str:
     return "\n".join([part["text"] for part in item["content"] if part["type"] != "input_image"])
+
+
+def place(filename: str, page: int | None) -> str:
+    """Where a passage stands, for people to read."""
+    return f"{filename}, page {page}" if page else filename

@@ -1,8 +1,8 @@
 """What a chat model and an embedder are, whoever provides them."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from kancha.core.items import FunctionCall, FunctionOutput, Json, Message
 from kancha.core.tool import ToolSpec
@@ -33,12 +33,13 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class OutputFormat:
-    """Asks for JSON: any object, or one that fits `schema`."""
+    """Asks for JSON: any object, or one that fits `schema`. `convert` may make a Python object of the text."""
 
     schema: Json | None = None
     name: str = "output"
     description: str | None = None
     strict: bool | None = None
+    convert: Callable[[str], Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """The plugin registry. Built-ins are entry points of this distribution, so they come in by the same door."""
 
-from functools import cached_property
-from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
 from kancha.core.errors import ConfigError, suggest
@@ -29,14 +28,10 @@ class Registry:
                 f"The plugin {name!r} ({points[name].value}) failed to load: {error}. Reinstall its package."
             ) from error
 
-    @cached_property
-    def _installed(self) -> EntryPoints:
-        return entry_points()
-
     def _of(self, kind: Kind) -> dict[str, EntryPoint]:
         if kind not in self._kinds:
             found: dict[str, EntryPoint] = {}
-            for point in self._installed.select(group=f"kancha.{kind}"):
+            for point in entry_points(group=f"kancha.{kind}"):
                 first = found.setdefault(point.name, point)
                 if first.value != point.value:
                     raise ConfigError(

@@ -1,7 +1,9 @@
 """HTTP to a model provider. Every way in which a call can fail is translated here, once."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,7 @@ from kancha.core.items import Json
 from kancha.core.sse import SseDecoder
 
 CONNECT_SECONDS = 10
+DRAIN_SECONDS = 0.1
 MAX_REPLY_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 64 * 2**10
 CALLERS_FAULT = (400, 404, 413, 422, 429)
@@ -64,6 +67,7 @@ class Endpoint:
                     if failure:
                         raise failure
                     if done:
+                        await _drain(reply)
                         return
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._broken(error) from None
@@ -160,3 +164,11 @@ async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
         chunks.append(chunk)
         size += len(chunk)
     return b"".join(chunks)
+
+
+async def _drain(reply: aiohttp.ClientResponse) -> None:
+    """Wait a moment for the end of the body, without which the connection cannot be used again."""
+    if not reply.content.is_eof():
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await reply.content.wait_eof()

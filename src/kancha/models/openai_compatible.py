@@ -30,7 +30,7 @@ class CompatibleSettings(ProviderSettings):
 
 
 class OpenAISettings(CompatibleSettings):
-    base_url: Url = Field(default="https://api.openai.com/v1", validate_default=True)  # type: ignore[assignment]
+    base_url: Url = Field(default="https://api.openai.com/v1", validate_default=True)
     """The API's base URL. May be `env:NAME` or `secret:KEY`."""
     api_key: Secret
     """The API key. May be `env:NAME` or `secret:KEY`."""

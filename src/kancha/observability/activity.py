@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-Unit = Literal["bytes", "files", "steps"]
+Unit = Literal["bytes", "files", "passages", "steps"]
 SECONDS_BETWEEN_REPORTS = 0.1
 
 

@@ -6,8 +6,8 @@ from typing import Self
 from rich import progress
 from rich.filesize import decimal
 
-from kancha.cli.terminal import console, printable
 from kancha.observability.activity import Notice, Progress
+from kancha.observability.terminal import console, printable
 
 SECONDS_BETWEEN_LINES = 5
 

@@ -1,0 +1,116 @@
+"""Run records, stored responses, files and vector stores."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_scope(),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("model", sa.Text),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("error", sa.Text),
+        sa.Column("started_at", sa.Double, nullable=False),
+        sa.Column("ended_at", sa.Double),
+        sa.Column("input_tokens", sa.BigInteger, nullable=False),
+        sa.Column("output_tokens", sa.BigInteger, nullable=False),
+        sa.Column("input", sa.JSON),
+        sa.Column("output", sa.JSON),
+    )
+    op.create_index("runs_in_project", "runs", ["namespace", "project", "id"])
+    op.create_table(
+        "responses",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_scope(),
+        sa.Column("previous_id", sa.Text),
+        sa.Column("session_id", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("model", sa.Text, nullable=False),
+        sa.Column("input", sa.JSON),
+        sa.Column("output", sa.JSON),
+        sa.Column("details", sa.JSON),
+    )
+    op.create_index(
+        "responses_in_session",
+        "responses",
+        ["namespace", "project", "owner", "session_id", "id"],
+        sqlite_where=sa.text("session_id IS NOT NULL"),
+        postgresql_where=sa.text("session_id IS NOT NULL"),
+    )
+    op.create_table(
+        "files",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_scope(),
+        sa.Column("filename", sa.Text, nullable=False),
+        sa.Column("purpose", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("sha256", sa.Text, nullable=False),
+        sa.Column("created_at", sa.BigInteger, nullable=False),
+    )
+    op.create_index("files_by_content", "files", ["sha256"])
+    op.create_index("files_in_project", "files", ["namespace", "project", "id"])
+    op.create_table(
+        "vector_stores",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_scope(),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("description", sa.Text),
+        sa.Column("declared_as", sa.Text),
+        sa.Column("embedding", sa.Text, nullable=False),
+        sa.Column("metadata", sa.JSON, nullable=False),
+        sa.Column("version", sa.BigInteger, nullable=False),
+        sa.Column("created_at", sa.BigInteger, nullable=False),
+    )
+    op.create_index("vector_stores_declared", "vector_stores", ["namespace", "project", "declared_as"], unique=True)
+    op.create_index("vector_stores_in_project", "vector_stores", ["namespace", "project", "id"])
+    op.create_table(
+        "documents",
+        sa.Column("store_id", sa.Text, primary_key=True),
+        sa.Column("file_id", sa.Text, primary_key=True),
+        *_scope(),
+        sa.Column("attributes", sa.JSON, nullable=False),
+        sa.Column("chunk_tokens", sa.Integer, nullable=False),
+        sa.Column("dataset", sa.Text),
+        sa.Column("stamp", sa.Text),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("error_code", sa.Text),
+        sa.Column("error", sa.Text),
+        sa.Column("recipe", sa.Text),
+        sa.Column("embedding", sa.Text),
+        sa.Column("version", sa.BigInteger, nullable=False),
+        sa.Column("usage_bytes", sa.BigInteger, nullable=False),
+        sa.Column("created_at", sa.BigInteger, nullable=False),
+        sa.ForeignKeyConstraint(["file_id"], ["files.id"], "documents_to_files", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["store_id"], ["vector_stores.id"], "documents_to_vector_stores", ondelete="CASCADE"),
+    )
+    op.create_index("documents_by_file", "documents", ["file_id"])
+    op.create_index("documents_by_recipe", "documents", ["recipe"])
+    op.create_table(
+        "chunks",
+        sa.Column("store_id", sa.Text, primary_key=True),
+        sa.Column("file_id", sa.Text, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        *_scope(),
+        sa.Column("page", sa.Integer),
+        sa.Column("heading", sa.Text, nullable=False),
+        sa.Column("text", sa.Text, nullable=False),
+        sa.Column("vector", sa.LargeBinary, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["store_id", "file_id"],
+            ["documents.store_id", "documents.file_id"],
+            "chunks_to_documents",
+            ondelete="CASCADE",
+        ),
+    )
+
+
+def _scope() -> list[sa.Column[str]]:
+    return [sa.Column(name, sa.Text, nullable=False) for name in ("namespace", "project", "owner")]
