@@ -1,0 +1,74 @@
+"""A project's documents, as the agent loop and the routes use them."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kancha.config.schema import Strategy
+from kancha.core.errors import RequestError
+from kancha.core.items import Json
+from kancha.core.principal import Principal
+from kancha.knowledge.documents import Documents
+from kancha.knowledge.files import Files
+from kancha.knowledge.quotes import Findings, findings_of, overview_of
+from kancha.knowledge.search import Hits, Searcher
+from kancha.knowledge.stores import Store, Stores
+from kancha.knowledge.upkeep import Upkeep
+from kancha.models.catalog import Catalog
+
+SECONDS_TO_WAIT_FOR_INGESTION = 10
+OVERVIEW_PASSAGES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    files: Files
+    stores: Stores
+    documents: Documents
+    upkeep: Upkeep
+    searcher: Searcher
+    catalog: Catalog
+
+    async def add(self, who: Principal, store: Store, file_ids: Sequence[str], attributes: Json) -> None:
+        """Put files in a store. Small ones are searchable on return; the others go on in the background."""
+        for file_id in file_ids:
+            await self.documents.attach(who, store, file_id, attributes, Strategy().chunk_tokens)
+        if tasks := [self.upkeep.ingest(store, file_id) for file_id in file_ids]:
+            await asyncio.wait(tasks, timeout=SECONDS_TO_WAIT_FOR_INGESTION)
+
+    async def delete(self, store: Store) -> None:
+        await self.stores.delete(store)
+        self.searcher.forget(store)
+
+    async def search(self, store: Store, query: str, top_k: int | None = None) -> Hits:
+        if not query.strip():
+            raise RequestError("The query is empty. Say what to search for.", param="query")
+        await self.upkeep.ready(store)
+        settings = self.stores.retrieval(store)
+        if top_k:
+            settings = settings.model_copy(update={"top_k": top_k})
+        return await self.searcher.search(store, self.catalog.embedder(store.embedding), query, settings)
+
+    async def shelf(self, who: Principal, references: Sequence[str], top_k: int | None = None) -> "Shelf":
+        found = [await self.stores.get(who, reference) for reference in dict.fromkeys(references)]
+        return Shelf(self, list({store.id: store for store in found}.values()), top_k)
+
+
+@dataclass(frozen=True, slots=True)
+class Shelf:
+    """Stores that are searched together."""
+
+    library: Library
+    stores: list[Store]
+    top_k: int | None
+
+    async def find(self, query: str) -> Findings:
+        """Search, and pick the sentences that best answer `query`."""
+        return await findings_of(query, [await self.library.search(store, query, self.top_k) for store in self.stores])
+
+    async def overview(self, query: str) -> Findings:
+        passages = []
+        for store in self.stores:
+            await self.library.upkeep.ready(store)
+            passages += await self.library.searcher.openings(store, self.top_k or OVERVIEW_PASSAGES)
+        return overview_of(query, passages)

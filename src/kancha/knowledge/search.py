@@ -1,0 +1,106 @@
+"""Hybrid search over one store."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from kancha.config.schema import Retrieval
+from kancha.core.items import Json
+from kancha.core.model import Embedder
+from kancha.knowledge.index import Index, Match, searchable
+from kancha.knowledge.stores import Store
+from kancha.knowledge.tables import chunks, documents, files
+from kancha.knowledge.terms import content_terms, terms
+from kancha.knowledge.vectors import Vectors, unit
+from kancha.storage.database import Database
+
+MAX_QUERY_LENGTH = 8000
+RELEVANT_SHARE_OF_TERMS = 0.75
+SHARE_OF_MEANING = {"hybrid": 0.5, "dense": 1.0, "bm25": 0.0}
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A chunk that was found. `score` lies between 0 and 1, and does not depend on what else was found."""
+
+    file_id: str
+    filename: str
+    page: int | None
+    heading: str
+    text: str
+    attributes: Json
+    score: float
+    relevant: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Hits:
+    """The passages, best first, and the query as it was understood: its term weights, and its vector if it has one."""
+
+    passages: list[Passage]
+    weights: dict[str, float]
+    vector: Vectors | None
+    embedder: Embedder
+
+
+class Searcher:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._indexes: dict[str, Index] = {}
+
+    async def search(self, store: Store, embedder: Embedder, query: str, settings: Retrieval) -> Hits:
+        if len(query) > MAX_QUERY_LENGTH:  # A question stands before a pasted text, or after it.
+            query = f"{query[: MAX_QUERY_LENGTH // 2]}\n{query[-MAX_QUERY_LENGTH // 2 :]}"
+        query_terms = content_terms(query) or terms(query)
+        vector = None if settings.mode == "bm25" else unit((await embedder.embed([query])).vectors[0])
+        index = self._indexes.get(store.id) or self._indexes.setdefault(store.id, Index(store.id, embedder.name))
+        meaning = SHARE_OF_MEANING[settings.mode]
+
+        def score(match: Match) -> float:
+            return meaning * match.similarity + (1 - meaning) * match.wording
+
+        def passage(match: Match, row: sa.Row[*tuple[Any, ...]]) -> Passage:
+            wanted = set(query_terms)
+            held = len(wanted.intersection(searchable(row.filename, row.heading, row.text))) / max(len(wanted), 1)
+            relevant = held >= RELEVANT_SHARE_OF_TERMS or (
+                vector is not None and match.similarity >= settings.min_similarity
+            )
+            return _passage(row, round(score(match), 4), relevant=relevant)
+
+        def run(connection: sa.Connection) -> Hits:
+            with index.lock:
+                index.catch_up(connection)
+                matches, weights = index.search(query_terms, vector), index.weights(query_terms)
+            best = sorted(matches, key=lambda match: (-score(match), match.file_id, match.position))[: settings.top_k]
+            places = sa.or_(
+                sa.false(), *(sa.and_(chunks.c.file_id == m.file_id, chunks.c.position == m.position) for m in best)
+            )
+            rows = {(row.file_id, row.position): row for row in connection.execute(_select(store).where(places))}
+            return Hits([passage(m, rows[m.file_id, m.position]) for m in best], weights, vector, embedder)
+
+        return await self._database.read(run)
+
+    async def openings(self, store: Store, limit: int) -> list[Passage]:
+        """The start of each document, then what follows it: the passages for a question about all of them."""
+        query = (
+            _select(store).where(chunks.c.position < limit).order_by(chunks.c.position, chunks.c.file_id).limit(limit)
+        )
+        rows = await self._database.read(lambda connection: connection.execute(query).all())
+        return [_passage(row, 0.0, relevant=True) for row in rows]
+
+    def forget(self, store: Store) -> None:
+        self._indexes.pop(store.id, None)
+
+
+def _passage(row: sa.Row[*tuple[Any, ...]], score: float, *, relevant: bool) -> Passage:
+    return Passage(row.file_id, row.filename, row.page, row.heading, row.text, row.attributes, score, relevant)
+
+
+def _select(store: Store) -> sa.Select[*tuple[Any, ...]]:
+    columns = (chunks.c.page, chunks.c.heading, chunks.c.text, documents.c.attributes, chunks.c.position)
+    return (
+        sa.select(chunks.c.file_id, files.c.filename, *columns)
+        .select_from(chunks.join(documents).join(files))
+        .where(chunks.c.store_id == store.id)
+    )

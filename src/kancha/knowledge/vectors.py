@@ -1,0 +1,21 @@
+"""Vectors as search keeps them: float32 of length 1, so that a dot product is a cosine."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+
+def unit(vectors: Vectors) -> Vectors:
+    scaled: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return scaled
+
+
+def to_bytes(vectors: Vectors) -> list[bytes]:
+    return [row.tobytes() for row in unit(vectors).astype("<f4")]
+
+
+def from_bytes(rows: Sequence[bytes]) -> Vectors:
+    return np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), -1)
