@@ -1,1 +1,43 @@
-"""Kancha: a self-hosted platform for AI agents."""
+"""Kancha: a self-hosted platform for AI agents.
+
+The names here, and those of `kancha.testing`, are the public API. They are imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kancha.core.errors import (
+        ConfigError,
+        DocumentError,
+        KanchaError,
+        NotFoundError,
+        RequestError,
+        UnavailableError,
+        UpstreamError,
+    )
+    from kancha.core.events import Response
+    from kancha.project.agent import Agent
+    from kancha.project.project import Project
+
+__all__ = [
+    "Agent",
+    "ConfigError",
+    "DocumentError",
+    "KanchaError",
+    "NotFoundError",
+    "Project",
+    "RequestError",
+    "Response",
+    "UnavailableError",
+    "UpstreamError",
+]
+_HOMES = {"Agent": "project.agent", "Project": "project.project", "Response": "core.events"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("kancha")
+    if name not in __all__:
+        raise AttributeError(f"module 'kancha' has no attribute {name!r}")
+    return getattr(import_module(f"kancha.{_HOMES.get(name, 'core.errors')}"), name)

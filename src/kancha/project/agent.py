@@ -1,0 +1,76 @@
+"""An agent, called from Python."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import replace
+from typing import TypedDict, Unpack
+
+import pydantic
+
+from kancha.agents.loop import Emit
+from kancha.agents.params import ResponseParams
+from kancha.core.events import Event, Response
+from kancha.core.items import Json
+from kancha.project.services import Services
+
+
+class Options(TypedDict, total=False):
+    """What may go with an input. All but `output` mean what they do in the Responses API.
+
+    `output` is a pydantic model or a JSON Schema; the answer must fit it, and is in `Response.parsed`.
+    """
+
+    instructions: str
+    tools: Sequence[Json]
+    output: type[pydantic.BaseModel] | Json
+    previous_response_id: str
+    session_id: str
+    store: bool
+    retrieval: bool
+    temperature: float
+    max_output_tokens: int
+
+
+class Agent:
+    """Get one from `Project.agent`. An input is a question, or a list of Responses API items."""
+
+    def __init__(self, services: Services, name: str) -> None:
+        self._services = services
+        self.name = name
+
+    async def run(self, input: str | Sequence[Json], **options: Unpack[Options]) -> Response:  # noqa: A002
+        return await self._respond(input, options, None)
+
+    async def stream(self, input: str | Sequence[Json], **options: Unpack[Options]) -> AsyncGenerator[Event, None]:  # noqa: A002
+        """Yield events as they happen; the last holds the response. Closing the generator stops the model."""
+        batches: asyncio.Queue[list[Event] | None] = asyncio.Queue(maxsize=1)
+
+        async def respond() -> None:
+            try:
+                await self._respond(input, options, batches.put)
+            finally:
+                if not work.cancelling():
+                    await batches.put(None)
+
+        work = asyncio.create_task(respond())
+        try:
+            while (batch := await batches.get()) is not None:
+                for event in batch:
+                    yield event
+            await work
+        finally:
+            work.cancel()
+            await asyncio.gather(work, return_exceptions=True)
+
+    async def _respond(self, given: str | Sequence[Json], options: Options, emit: Emit | None) -> Response:
+        services, fields = self._services, dict(options)
+        output = options.get("output")
+        if fields.pop("output", None) is not None:
+            schema = output.model_json_schema() if isinstance(output, type) else output
+            fields["text"] = {"format": {"type": "json_schema", "name": "output", "schema": schema}}
+        params = ResponseParams.read({"model": self.name, "input": given, **fields})
+        request, thread = params.request(), params.thread()
+        if request.output and isinstance(output, type):
+            request.output = replace(request.output, convert=output.model_validate_json)
+        with services.runs.record(services.operator, "response", self.name, request.items, store=thread.store) as run:
+            return await services.responder.respond(run, request, thread, emit)

@@ -1,0 +1,75 @@
+"""The parts of an open project. The server and the public `Project` are two faces of these."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from kancha.agents.history import History
+from kancha.agents.responder import Responder
+from kancha.config.schema import Config
+from kancha.core.errors import RequestError
+from kancha.core.items import Json
+from kancha.core.model import Embeddings, Usage
+from kancha.core.principal import Principal
+from kancha.knowledge.library import Library
+from kancha.knowledge.quotes import Findings
+from kancha.knowledge.search import Passage
+from kancha.models.catalog import Catalog
+from kancha.observability.activity import Activity
+from kancha.runs.records import Runs
+from kancha.storage.database import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    config: Config
+    state: Path
+    operator: Principal
+    activity: Activity
+    database: Database
+    catalog: Catalog
+    runs: Runs
+    library: Library
+    history: History
+    responder: Responder
+
+    async def embed(self, who: Principal, model: str, texts: Sequence[str]) -> tuple[str, Embeddings]:
+        """The name of the model that made the vectors, and the vectors."""
+        with self.runs.record(who, "embedding", model, list(texts)) as run:
+            if not texts or not all(texts):
+                raise RequestError(
+                    "There is nothing to embed. Give at least one text, and no empty one.", param="input"
+                )
+            embedder = self.catalog.embedder(model)
+            run.model, embeddings = embedder.name, await embedder.embed(texts)
+            run.usage = Usage(embeddings.tokens)
+        return embedder.name, embeddings
+
+    async def search(self, who: Principal, store: str, query: str, top_k: int) -> list[Passage]:
+        with self.runs.record(who, "search", store, query) as run:
+            run.output = passages = (
+                await self.library.search(await self.library.stores.get(who, store), query, top_k)
+            ).passages
+        return passages
+
+    async def quote(
+        self, who: Principal, query: str, knowledge: Sequence[str], top_k: int | None
+    ) -> tuple[str, Findings]:
+        """Answer from the documents alone; by default, from all that the config declares. Also gives the run's id."""
+        knowledge = knowledge or list(self.config.knowledge)
+        with self.runs.record(who, "search", ", ".join(knowledge), query) as run:
+            if not knowledge:
+                raise RequestError(
+                    "There are no documents to search. Declare `knowledge` and a dataset, or use --docs."
+                )
+            findings = await (await self.library.shelf(who, knowledge, top_k)).find(query)
+            run.output = findings.sources
+        return run.id, findings
+
+    async def health(self) -> Json:
+        database, providers = await asyncio.gather(self.database.check(), self.catalog.check())
+        components = [database, *providers, *self.library.upkeep.check()]
+        statuses = {component.status for component in components}
+        status = next((status for status in ("unhealthy", "degraded") if status in statuses), "healthy")
+        return {"status": status, "components": [asdict(component) for component in components]}
