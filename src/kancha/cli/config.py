@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kancha.cli.options import JsonOption, ProjectOption, print_json
-from kancha.cli.terminal import printable
 from kancha.core.errors import ConfigError
+from kancha.observability.terminal import printable
 
 if TYPE_CHECKING:
     from kancha.config.loader import LoadedConfig

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from kancha.cli.options import JsonOption, print_json
-from kancha.cli.terminal import printable
 from kancha.core.errors import ConfigError
+from kancha.observability.terminal import printable
 
 
 def init(

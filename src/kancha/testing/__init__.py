@@ -1,1 +1,6 @@
 """Fakes for testing agents without a real model."""
+
+from kancha.testing.script import Call, Cut, Fail, Hang, Say, ScriptedModel
+from kancha.testing.server import serve
+
+__all__ = ["Call", "Cut", "Fail", "Hang", "Say", "ScriptedModel", "serve"]

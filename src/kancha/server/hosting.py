@@ -1,0 +1,78 @@
+"""Runs the server on a socket."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+
+from kancha.core.errors import ConfigError, UnavailableError
+from kancha.project.services import Services
+from kancha.server.app import create_app
+from kancha.server.edge import is_loopback
+
+SECONDS_TO_FINISH = 3
+KEEP_ALIVE_SECONDS = 75  # Longer than clients keep an idle connection, so that they are the ones to close it.
+BACKLOG = 2048
+
+
+def listen(host: str, port: int) -> socket.socket:
+    if not is_loopback(host):
+        raise ConfigError(f"The server has no keys, so it listens on loopback only, not on {host!r}. Use 127.0.0.1.")
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=BACKLOG
+        )
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise UnavailableError(
+                f"Port {port} is in use. Stop what uses it, or choose another with --port."
+            ) from None
+        raise UnavailableError(f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another.") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@asynccontextmanager
+async def hosting(services: Services, listener: socket.socket) -> AsyncIterator[None]:
+    """Serve while the block runs. At its end, requests get a moment to finish and are then cut off."""
+    config = uvicorn.Config(
+        create_app(services),
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        await server.stop(serving)
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # Signals belong to whoever runs the event loop.
+
+    async def stop(self, serving: asyncio.Task[None]) -> None:
+        self.should_exit = True
+        try:
+            await asyncio.wait([serving], timeout=SECONDS_TO_FINISH)
+        finally:
+            # To a request, a dropped connection is a client that left: it stops its work and records that.
+            for connection in list(self.server_state.connections):
+                connection.transport.abort()
+            await asyncio.wait([serving], timeout=SECONDS_TO_FINISH)
+            serving.cancel()
