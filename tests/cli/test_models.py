@@ -75,3 +75,13 @@ def test_ctrl_c_stops_a_download_and_leaves_nothing(hub, tmp_path):
         assert "Traceback" not in command.communicate(timeout=5)[1]
     assert not is_alive(download)
     assert not list((tmp_path / "home/models/.partial").iterdir())
+
+
+def test_an_agent_or_alias_stands_for_its_local_model(tmp_path):
+    (tmp_path / "kancha.yaml").write_text(
+        "version: 1\nname: demo\nproviders: {openai: {type: openai, api_key: 'env:NOT_SET'}}\n"
+        "models: {hosted: openai/gpt-5, smart: [hosted, 'local/acme/m:Q8_0']}\nagents: {helper: {model: smart}}\n"
+    )
+    assert models("pull", "helper").stdout.startswith("local/acme/m/m-Q8_0.gguf is ready")
+    assert models("remove", "smart").stdout.startswith("Removed local/acme/m/m-Q8_0.gguf")
+    assert "uses openai/gpt-5, which is not a local model" in models("pull", "hosted").stderr

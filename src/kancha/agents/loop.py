@@ -178,11 +178,7 @@ class Loop:
             request.options["max_tokens"] = tokens_left
         if not (found and found.relevant):
             return request, None
-        budget = agent.passage_tokens or profile.passage_tokens
-        shown = prompt.within_budget(
-            found.sources, budget, only_best=profile.needs_opening and not agent.passage_tokens
-        )
-        request.turns = prompt.with_passages(list(request.turns), shown, profile)
+        request.turns = prompt.with_context(list(request.turns), prompt.context(found, profile, agent.passage_tokens))
         if self._format:
             return request, None
         if profile.needs_opening and not self._tools:

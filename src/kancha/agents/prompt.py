@@ -6,6 +6,8 @@ from kancha.core.errors import RequestError
 from kancha.core.items import Item, Message, Source, message, place, text_of, text_part
 from kancha.core.model import Profile, Turn
 from kancha.core.sentences import sentence_spans
+from kancha.knowledge.quotes import Findings
+from kancha.knowledge.statements import Statement
 from kancha.knowledge.terms import count_tokens, cut
 
 OPENING = "According to the text,"
@@ -47,12 +49,22 @@ def with_instructions(turns: list[Turn], instructions: Sequence[str | None], not
     return [message("system", "\n\n".join(texts)), *turns[start:]] if texts else turns
 
 
-def with_passages(turns: list[Turn], sources: Sequence[Source], profile: Profile) -> list[Turn]:
-    """Put the passages before the latest question. What comes earlier stays the same, so providers can cache it."""
-    if profile.needs_opening:  # Such a model would repeat labels and guidance rather than follow them.
-        context = "\n\n".join(source["text"] for source in sources) + "\n"
+def context(found: Findings, profile: Profile, budget: int | None) -> str:
+    """What a model is shown of the documents. `budget` is the agent's own, if it has one."""
+    if not profile.needs_opening:
+        sources = _within_budget(found.sources, budget or profile.passage_tokens)
+        return "\n\n".join([GUIDE, *map(_labelled, sources), "Question:"])
+    # Such a model repeats guidance instead of following it, and each further sentence is one more to mix up.
+    if budget or found.is_overview:
+        text = "\n".join(source["text"] for source in _within_budget(found.sources, budget or profile.passage_tokens))
     else:
-        context = "\n\n".join([GUIDE, *map(_labelled, sources), "The question:"])
+        best = found.quotes[0]
+        text = cut(Statement(best["text"], best["header"]).reading, profile.passage_tokens)[0]
+    return f"Text: {text}\n\nQuestion:"
+
+
+def with_context(turns: list[Turn], context: str) -> list[Turn]:
+    """Put `context` before the latest question. What comes earlier stays the same, so providers can cache it."""
     for at, turn in reversed(list(enumerate(turns))):
         if turn["type"] == "message" and turn["role"] == "user":
             asked: Message = {
@@ -64,10 +76,10 @@ def with_passages(turns: list[Turn], sources: Sequence[Source], profile: Profile
     return turns
 
 
-def within_budget(sources: Sequence[Source], tokens: int, *, only_best: bool = False) -> list[Source]:
+def _within_budget(sources: Sequence[Source], tokens: int) -> list[Source]:
     """The best sources that fit. The first that does not is cut down around its quote."""
     fitted: list[Source] = []
-    for source in sources[:1] if only_best else sources:
+    for source in sources:
         size = count_tokens(source["text"])
         if size > tokens:
             if not fitted or tokens >= MIN_PASSAGE_TOKENS:

@@ -8,7 +8,7 @@ from kancha.agents.definition import Definition, Request
 from kancha.agents.history import History, Thread, row_for
 from kancha.agents.loop import Emit, Loop, Setting
 from kancha.agents.relay import can_relay
-from kancha.core.errors import KanchaError
+from kancha.core.errors import KanchaError, RequestError
 from kancha.core.events import Finished, Response
 from kancha.knowledge.library import Library
 from kancha.models.catalog import Catalog, Route
@@ -39,6 +39,8 @@ class Responder:
         """
         agent = self.find(run.name)
         earlier = await self._history.before(run.who, thread)
+        if not (earlier or request.items or request.instructions):
+            raise RequestError("The input is empty. Send a message.", param="input")
         whole = replace(request, items=[*earlier, *request.items]) if earlier else request
         response = Response(run.id, run.name, run.started_at)
         loop = Loop(agent, whole, response, Setting(run.who, self._library, emit))

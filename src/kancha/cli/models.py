@@ -7,10 +7,13 @@ from typing import Annotated
 import typer
 
 from kancha.cli.options import JsonOption, ProjectOption, print_json
+from kancha.core.errors import RequestError
 
 NameArgument = Annotated[
     str,
-    typer.Argument(metavar="NAME", help="auto, a short name, OWNER/REPO, OWNER/REPO:QUANT or OWNER/REPO/FILE.gguf."),
+    typer.Argument(
+        metavar="NAME", help="auto, a short name, OWNER/REPO[:QUANT], OWNER/REPO/FILE.gguf, an alias or an agent."
+    ),
 ]
 
 app = typer.Typer(help="List, download and remove local models.", no_args_is_help=True, rich_markup_mode=None)
@@ -48,7 +51,7 @@ def pull(name: NameArgument, project: ProjectOption = None, as_json: JsonOption 
 
     activity = Activity()
     with ProgressDisplay() as display, activity.watch(display):
-        entry = asyncio.run(Library(activity).pull(name))
+        entry = asyncio.run(Library(activity).pull(_local_name(name, project)))
     if as_json:
         print_json(asdict(entry))
     else:
@@ -63,11 +66,26 @@ def remove(name: NameArgument, project: ProjectOption = None, as_json: JsonOptio
     from kancha.models.local.library import Library
     from kancha.observability.activity import Activity
 
-    entry = Library(Activity()).remove(name)
+    entry = Library(Activity()).remove(_local_name(name, project))
     if as_json:
         print_json(asdict(entry))
     else:
         print(f"Removed {entry.name} ({decimal(entry.size or 0)}).")
+
+
+def _local_name(name: str, project: Path | None) -> str:
+    """An agent or alias of the project stands for the first local model that it leads to."""
+    aliases, agents = _project_names(project)
+
+    def targets(name: str) -> list[str]:
+        return [found for target in aliases[name] for found in targets(target)] if name in aliases else [name]
+
+    if name not in aliases and name not in agents:
+        return name
+    models = targets(agents.get(name, name))
+    if local := next((model for model in models if model.startswith("local/")), None):
+        return local
+    raise RequestError(f"{name!r} uses {', '.join(models)}, which is not a local model. Name a local one.")
 
 
 def _project_names(project: Path | None) -> tuple[dict[str, list[str]], dict[str, str]]:

@@ -80,7 +80,7 @@ class ServerCall(TypedDict):
 
 
 class Source(TypedDict):
-    """A passage that a search found. `quote` is the part of it that best answers the query."""
+    """A passage that a search found. `quote` holds its best sentence for the query, or its best two, a line each."""
 
     file_id: str
     filename: str

@@ -24,13 +24,13 @@ class Findings:
     relevant: bool
     sources: list[Source]
     quotes: list[Quote]
+    is_overview: bool = False
 
 
 @dataclass(slots=True)
 class Candidate:
     passage: Passage
     statement: Statement
-    position: int
     score: float
 
 
@@ -45,10 +45,7 @@ async def findings_of(query: str, searches: Sequence[Hits]) -> Findings:
     for candidate in candidates:
         if id(candidate.passage) not in by_passage or any(candidate is quote for quote in chosen):
             by_passage.setdefault(id(candidate.passage), []).append(candidate)
-    sources = [
-        _source(group[0].passage, " ".join(c.statement.text for c in sorted(group, key=lambda c: c.position)))
-        for group in by_passage.values()
-    ]
+    sources = [_source(group[0].passage, "\n".join(c.statement.text for c in group)) for group in by_passage.values()]
     relevant = any(passage.relevant for hits in searches for passage in hits.passages)
     return Findings(query, relevant, sources, [_quote(candidate.passage, candidate.statement) for candidate in chosen])
 
@@ -57,15 +54,15 @@ def overview_of(query: str, passages: Sequence[Passage]) -> Findings:
     """Findings for a question about everything, where each passage speaks through its first sentence."""
     firsts = [(passage, found[0]) for passage in passages if (found := statements(passage.text))]
     sources = [_source(passage, first.text) for passage, first in firsts]
-    return Findings(query, bool(firsts), sources, [_quote(*pair) for pair in firsts[:QUOTES]])
+    return Findings(query, bool(firsts), sources, [_quote(*pair) for pair in firsts[:QUOTES]], is_overview=True)
 
 
 async def _candidates(hits: Hits) -> list[Candidate]:
     whole = sum(hits.weights.values()) or 1
     candidates = [
-        Candidate(passage, statement, position, passage.score + _weight(statement, hits.weights) / whole)
+        Candidate(passage, statement, passage.score + _weight(statement, hits.weights) / whole)
         for passage in hits.passages
-        for position, statement in enumerate(statements(passage.text))
+        for statement in statements(passage.text)
     ]
     if candidates and hits.vector is not None:
         likely = sorted(candidates, key=lambda candidate: -candidate.score)[:MAX_EMBEDDED]

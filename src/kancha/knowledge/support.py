@@ -30,7 +30,9 @@ _NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(_NUMBER_WORDS)})\b", re.IGNORECASE |
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
-_DENIAL = re.compile(r"\b(?:not(?! only)|no|never|cannot|neither|nor|none|nobody|nothing)\b|n['’]t\b", re.IGNORECASE)
+_DENIAL = re.compile(
+    r"\b(?:not(?! only)|no|never|cannot|neither|nor|none|nobody|nothing)\b|(?:\bca|\bwo)?n['’]t\b", re.IGNORECASE
+)
 _DECORATION = re.compile(r"^\W*(?:\d{1,3}[.)]\s|(?:yes|no)[,.!:])|\[[^\]]{1,24}\]", re.IGNORECASE)
 _FRAMING = frozenset(
     terms(
@@ -51,12 +53,15 @@ class Wording:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """Sentences that stand together in a passage. `terms` and `numbers` include those of its heading."""
+    """Sentences that stand together in a passage. Its `wording` includes its heading's.
+
+    `names` holds the terms that its pronouns may stand for, which are those of the whole passage.
+    """
 
     source: Source
     quote: str
     wording: Wording
-    passage_terms: frozenset[str]
+    names: frozenset[str]
 
 
 class Evidence:
@@ -78,7 +83,7 @@ class Evidence:
             there = run.wording
             return (
                 claim.numbers <= there.numbers
-                and names <= run.passage_terms
+                and names <= run.names
                 and len(said & there.terms) >= SHARE_OF_CLAIM * len(said)
                 and len(news & there.terms) >= SHARE_OF_NEWS * len(news)
                 and bool(claim.denied & there.denied if claim.denied else not said & there.denied)
@@ -94,15 +99,17 @@ def _runs(source: Source) -> Iterator[Run]:
     context = _wording(f"{source['filename']} {source['heading']}")
     everything = context.terms.union(*(wording.terms for wording in wordings))
     for start, first in enumerate(found):
-        longest = 1 if first.header else MAX_RUN  # Cells of different rows do not belong together.
-        for end in range(start + 1, min(start + longest, len(found)) + 1):
+        for end in range(start + 1, min(start + MAX_RUN, len(found)) + 1):
+            if end > start + 1 and (first.header or found[end - 1].header):
+                break  # A row stands alone: its cells say nothing about another's.
             parts = wordings[start:end]
             wording = Wording(
                 context.terms.union(*(part.terms for part in parts)),
                 context.numbers.union(*(part.numbers for part in parts)),
                 frozenset().union(*(part.denied for part in parts)),
             )
-            yield Run(source, " ".join(statement.text for statement in found[start:end]), wording, everything)
+            quote = " ".join(statement.text for statement in found[start:end])
+            yield Run(source, quote, wording, wording.terms if first.header else everything)
 
 
 def _wording(text: str) -> Wording:

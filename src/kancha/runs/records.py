@@ -109,7 +109,7 @@ class Runs:
         row = await self._database.read(lambda connection: connection.execute(query).first())
         if row is None:
             raise NotFoundError(f"There is no run {run_id!r}. List the runs to see their ids.")
-        return row._asdict()
+        return _plain(row)
 
     async def page(self, who: Principal, cursor: Cursor) -> Page[Json]:
         """The records without their content, which may be large."""
@@ -117,7 +117,11 @@ class Runs:
         columns = [column for column in runs.c if column.name not in ("input", "output")]
         query = sa.select(*columns).where(visible(runs, who))
         page = await self._database.read(lambda connection: read_page(connection, query, runs.c.id, cursor))
-        return Page([row._asdict() for row in page.items], page.has_more)
+        return Page([_plain(row) for row in page.items], page.has_more)
+
+
+def _plain(row: sa.Row[*tuple[Any, ...]]) -> Json:
+    return {str(name): value for name, value in row._asdict().items()}  # SQLAlchemy's names are a subclass of str.
 
 
 def erase_content(connection: sa.Connection, run_id: str) -> None:

@@ -62,8 +62,10 @@ class PythonTool:
         def work() -> None:
             try:
                 outcome.set_result(self._function(**values))
+            except (StopIteration, SystemExit, KeyboardInterrupt) as error:  # These cannot cross into a task.
+                outcome.set_exception(RuntimeError(repr(error)))
             except BaseException as error:
-                outcome.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
+                outcome.set_exception(error)
 
         threading.Thread(target=work, name=f"kancha-tool-{self.spec.name}", daemon=True).start()
         result = await asyncio.wrap_future(outcome)

@@ -65,15 +65,31 @@ async def _generate(engine: Engine, name: str, request: ModelRequest, *, stop_ci
     model, reader, text = ChatModel(engine.endpoint, name, Profile(name)), ReplyReader(), ""
     async with aclosing(model.relay(body, reader)) as reply:
         async for chunks, deltas in reply:
-            if deltas:
+            end = _paragraph_end(text, deltas) if request.opening else None
+            if deltas := deltas[:end]:
                 yield deltas
             text += _text_of(deltas)
+            if end is not None:
+                finish = Finish("stop", _usage_so_far(chunks[-1]))
+                break
             if stop_circling and is_circling(text) and not reader.finished(1):
                 finish = Finish("length", _usage_so_far(chunks[-1]))
                 break
         else:
             finish = reader.finish()
     yield [finish]
+
+
+def _paragraph_end(text: str, deltas: list[Delta]) -> int | None:
+    """How many of `deltas` come before a blank line, unless a colon leads on to what follows it.
+
+    A model that must have its reply begun for it answers in its first paragraph, and makes things up after that.
+    """
+    for position, delta in enumerate(deltas):
+        text += _text_of([delta])
+        if text.endswith("\n\n") and text.strip() and not text.rstrip().endswith(":"):
+            return position
+    return None
 
 
 async def _opened(reply: Reply, opening: str) -> Reply:

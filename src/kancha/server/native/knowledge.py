@@ -1,5 +1,3 @@
-from dataclasses import asdict
-
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
@@ -24,7 +22,9 @@ async def query_knowledge(request: Request) -> Response:
     params = QueryParams.read(await read_json(request))
     async with while_connected(request.receive):
         run_id, findings = await services.quote(who, params.query, params.knowledge or (), params.top_k)
-    return json_reply({"run_id": run_id, **asdict(findings)})
+    return json_reply(
+        {"run_id": run_id, "relevant": findings.relevant, "quotes": findings.quotes, "sources": findings.sources}
+    )
 
 
 @router.post("/datasets/{name}/process")
