@@ -139,9 +139,7 @@ def main():
         print(f"{'':16} {'Kancha':>10} {'ogx':>10} {'ratio':>7} {'(range)':16} target")
         met = [report("start", "s", seconds, START_TARGET), idle["kancha"] < IDLE_TARGET]
         verdict = "met" if met[-1] else "MISSED"
-        print(
-            f"{'idle memory':16} {idle['kancha']:7.0f} MB {idle['ogx']:7.0f} MB {'':24} under {IDLE_TARGET} MB {verdict}"
-        )
+        print(f"idle memory {idle['kancha']:12.0f} MB {idle['ogx']:7.0f} MB {'':24} under {IDLE_TARGET} MB {verdict}")
 
         running = {name: stack.enter_context(launch()) for name, launch in launchers.items()}
         for server in running.values():

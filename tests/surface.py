@@ -1,4 +1,4 @@
-"""Everything that a user's program can depend on, a line each. `python -m tests.surface` adds new lines to the snapshot."""
+"""All that a user's program can depend on, a line each. `python -m tests.surface` adds new lines to the snapshot."""
 
 import dataclasses
 import inspect

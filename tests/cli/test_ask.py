@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -66,7 +65,7 @@ def test_quote_needs_no_project_and_no_chat_model_and_names_bad_files(tmp_path):
     answer = json.loads(done.stdout)
     assert (answer["answer"][:28], answer["model"]) == ("The condor has a wingspan of", None)
     assert "scan.pdf was not read: The PDF has no text" in done.stderr
-    assert sorted(os.listdir(tmp_path)) == ["birds.docx", "scan.pdf"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["birds.docx", "scan.pdf"]
 
     again = kancha("ask", "Who won the cup in 1930?", "--docs", ".", "--quote", cwd=tmp_path)
     assert again.stdout.startswith("Nothing about that was found in the documents. The nearest passages:")

@@ -39,7 +39,8 @@ async def test_bad_uploads_are_refused_and_leave_nothing(server, tmp_path, monke
     def form(**fields):
         return aiohttp.FormData(fields, default_to_multipart=True)
 
-    cut_short = b'--b\r\nContent-Disposition: form-data; name="purpose"\r\n\r\nassistants\r\n--b\r\nContent-Disposition: form-data; name="file"; filename="a.txt"\r\n\r\nhalf'
+    cut_short = b'--b\r\nContent-Disposition: form-data; name="purpose"\r\n\r\nassistants\r\n'
+    cut_short += b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.txt"\r\n\r\nhalf'
     for request in (
         {"json": {}},
         {"data": form(purpose="assistants")},

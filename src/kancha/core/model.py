@@ -56,7 +56,8 @@ class ModelRequest:
 
     `options` holds sampling settings under their Chat Completions names (`temperature`, `max_tokens`, `stop`, ...).
     `opening` is how the reply must begin, and is part of the reply; only a model whose profile `needs_opening` gets
-    one, and its reply then ends with the paragraph. With `stream` off nobody is watching, so the model may deliver its reply in one piece.
+    one, and its reply then ends with the paragraph. With `stream` off nobody is watching, so the model
+    may deliver its reply in one piece.
     """
 
     turns: Sequence[Turn]
