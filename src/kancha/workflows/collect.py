@@ -39,4 +39,4 @@ class Race(Take):
 class Collect:
     """Goes in `Annotated`, beside a `list[E]` parameter."""
 
-    cardinality: Cardinality = All()  # noqa: RUF009
+    cardinality: Cardinality = All()

@@ -47,8 +47,8 @@ class DictLikeModel(BaseModel):
     def __getattr__(self, name: str) -> Any:
         if name[:1] == "_":
             if name in DictLikeModel.__slots__:  # `model_construct` does not call `__init__`.
-                _put(self, name, value := {} if name == "_data" else None)
-                return value
+                _put(self, name, {} if name == "_data" else None)
+                return getattr(self, name)
             if name in self.__private_attributes__:
                 return super().__getattr__(name)  # type: ignore[misc]
         try:

@@ -36,8 +36,8 @@ class BaseSerializer(ABC):
 class JsonSerializer(Tagger, BaseSerializer):
     """Writes JSON values, pydantic models and LlamaIndex components. Anything else is a `ValueError`.
 
-    Reading imports the classes that the data names. `allowed_types` limits that to the classes, or `module.Class` names,
-    that it lists, and to the library's own events. A class that is listed needs no import, so it may be a local one.
+    Reading imports the classes that the data names. `allowed_types` limits that to the classes, or `module.Class`
+    names, that it lists, and to the library's own events. A listed class needs no import, so it may be a local one.
     """
 
     def __init__(self, *, allowed_types: Iterable[type[Any] | str] | None = None) -> None:
@@ -98,7 +98,7 @@ def _allowing(known: dict[str, type | None], entries: Iterable[type[Any] | str])
     for entry in entries:
         if isinstance(entry, str):
             allowed.setdefault(entry, None)
-        elif isinstance(entry, type) and entry is not Any:  # type: ignore[comparison-overlap]
+        elif isinstance(entry, type) and entry is not Any:
             for name in (full_name(entry), short_name(entry)):
                 if allowed.get(name) not in (None, entry):
                     raise ValueError(f"Two of the allowed_types are called {name}. Rename one of them.")
