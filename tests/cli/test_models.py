@@ -27,7 +27,7 @@ def models(*arguments):
 def test_pull_list_and_remove_with_no_project(tmp_path):
     pulled = models("pull", "local/acme/m:Q8_0", "--json")
     assert json.loads(pulled.stdout)["size"] == 2_000_000
-    assert pulled.stderr.startswith("Downloading acme/m/m-Q8_0.gguf")
+    assert pulled.stderr.startswith("Downloading m:Q8_0: ")
 
     listed = json.loads(models("list", "--json").stdout)["models"]
     assert {entry["name"]: entry["size"] for entry in listed if entry["path"]} == {

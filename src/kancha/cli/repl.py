@@ -8,16 +8,17 @@ from contextlib import AsyncExitStack, suppress
 
 from kancha.cli.connection import Target
 from kancha.cli.dialogue import Choice, Dialogue, open_dialogue
-from kancha.cli.running import Stopped, run_on, runner
+from kancha.cli.running import Stopped, run_on, runner, stoppable
 from kancha.core.errors import KanchaError
 from kancha.observability.terminal import printable
 
 HELP = "/new starts a new conversation. /exit or Ctrl-D leaves. Ctrl-C stops an answer."
+FAREWELLS = ("/exit", "/quit", "exit", "quit")
 
 
 def converse(target: Target, choice: Choice) -> None:
     stack = AsyncExitStack()
-    with runner() as events:
+    with runner() as events, stoppable():
         try:
             dialogue = run_on(events, stack.enter_async_context(open_dialogue(target, choice)))
             print(f"You are talking with {printable(dialogue.name)}. {HELP}", file=sys.stderr)
@@ -40,9 +41,19 @@ def _lines() -> Iterator[str]:
         with suppress(ImportError):
             import readline  # noqa: F401  Importing it gives input() editing and the up arrow.
     with suppress(EOFError):
-        while (line := printable(input(prompt)).strip()) not in ("/exit", "/quit"):
+        while (line := _read(prompt)).lower() not in FAREWELLS:
             if line:
                 yield line
+
+
+def _read(prompt: str) -> str:
+    try:
+        return printable(input(prompt)).strip()
+    except (EOFError, Stopped):
+        if prompt:
+            with suppress(OSError):  # After SIGHUP the terminal is gone.
+                print(flush=True)  # The shell's prompt gets a line of its own.
+        raise
 
 
 def _take_turn(events: asyncio.Runner, dialogue: Dialogue, line: str) -> None:

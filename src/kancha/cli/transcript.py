@@ -18,25 +18,29 @@ class Transcript:
         self._display = display
         self._console = console()
         self._console.quiet = quiet
-        self._grounded = self._mid_line = False
+        self._grounded = self._found_nothing = self._mid_line = False
         self._places: list[str] = []
         self.citations: list[Json] = []
         self.unsupported: list[str] = []
         self._begin_message()
 
     def __enter__(self) -> Self:
+        self._display.resume()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._display.pause()  # A download outlives the answer that began it, and would draw over the prompt.
         self._print_up_to(len(self._text))
         self._end_line()
 
     def quotes(self, quotes: list[Json], *, relevant: bool) -> None:
         nearest = " The nearest passages:" if quotes else ""
         self._line("From the documents:" if relevant else NOTHING_FOUND + nearest, "bold")
+        header_above = ""
         for quote in quotes:
-            if quote["header"]:
+            if quote["header"] not in ("", header_above):
                 self._line(f"  {quote['header']}", "dim")
+            header_above = quote["header"]
             self._line(f"  {quote['text']}", "green" if relevant else "")
             self._line(
                 f"    {place(quote['filename'], quote['page'])}"
@@ -61,6 +65,8 @@ class Transcript:
                 self._grounded = True
                 self.quotes(quotes, relevant=True)
                 self._line("")
+            case "output_item.done", {"type": "file_search_call"}:
+                self._found_nothing = True
             case "output_item.added", {"type": "mcp_call", "name": name, "arguments": arguments}:
                 self._line(f"Calling {name} with {arguments}", "dim")
             case "completed" | "incomplete", _:
@@ -104,7 +110,8 @@ class Transcript:
             notes.append(f"{UNSUPPORTED} No passage was found that says this.")
         if details := response["incomplete_details"]:
             notes.append(f"The answer was cut short ({details['reason']}).")
-        if response["usage"]["total_tokens"] or "/" in response["model"]:
+        # Some providers report no usage. Nor does the server's own refusal, which bears the name that was asked for.
+        if response["usage"]["total_tokens"] or ("/" in response["model"] and not self._found_nothing):
             notes.append(f"Answered by {response['model']}.")
         if notes:
             self._line("\n".join(["", *notes]), "dim")

@@ -5,11 +5,13 @@ from typing import Self
 
 from rich import progress
 from rich.filesize import decimal
+from rich.table import Column
 
 from kancha.observability.activity import Notice, Progress
 from kancha.observability.terminal import console, printable
 
 SECONDS_BETWEEN_LINES = 5
+COLUMNS_BESIDE_A_LABEL = 41  # The shortest bar, the longest amount, the time left, and the gaps.
 
 
 class ProgressDisplay:
@@ -17,11 +19,14 @@ class ProgressDisplay:
 
     def __init__(self) -> None:
         self._console = console(stderr=True)
+        label = Column(
+            no_wrap=True, overflow="ellipsis", max_width=max(self._console.width - COLUMNS_BESIDE_A_LABEL, 20)
+        )
         self._bars = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
+            progress.TextColumn("{task.description}", markup=False, table_column=label),
             progress.BarColumn(),
             progress.TextColumn("{task.fields[amount]}"),
-            progress.TimeRemainingColumn(),
+            progress.TimeRemainingColumn(table_column=Column(no_wrap=True)),
             console=self._console,
             transient=True,
             redirect_stdout=False,
@@ -29,6 +34,7 @@ class ProgressDisplay:
         )
         self._shown: dict[str, progress.TaskID] = {}
         self._printed_at: dict[str, float] = {}
+        self._paused = False
 
     def __enter__(self) -> Self:
         return self
@@ -39,6 +45,8 @@ class ProgressDisplay:
     def __call__(self, report: Progress | Notice) -> None:
         if isinstance(report, Notice):
             self._console.print(printable(report.message), style="yellow")
+        elif self._paused and not report.finished:
+            return
         elif self._console.is_interactive:
             self._draw(report)
         else:
@@ -51,6 +59,14 @@ class ProgressDisplay:
                 self._bars.remove_task(task)
             self._shown.clear()
             self._bars.stop()
+
+    def pause(self) -> None:
+        """Show no progress until `resume`, though the work may go on."""
+        self._paused = True
+        self.clear()
+
+    def resume(self) -> None:
+        self._paused = False
 
     def _draw(self, report: Progress) -> None:
         if not report.finished:

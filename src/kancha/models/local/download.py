@@ -44,8 +44,9 @@ class Download:
         if not self._source.select([path.relative_to(self._target).as_posix() for path in self._target.rglob("*")]):
             self._parent.scratch = self._scratch
             shutil.rmtree(self._scratch, ignore_errors=True)  # What a power cut left.
-            for file in files:
-                self._get(file)
+            name = self._source.name.rpartition("/")[2]
+            for number, file in enumerate(files, 1):
+                self._get(file, f"Downloading {name}" + (f" {number}/{len(files)}" if len(files) > 1 else ""))
             self._publish(self._convert() if self._source.format == "safetensors" else files)
 
     def _choose_files(self) -> list[str]:
@@ -65,9 +66,8 @@ class Download:
             self._parent.report(task=f"Waiting for another download of {self._source.name}", total=None, unit="steps")
             self._lock.acquire()
 
-    def _get(self, file: str) -> None:
+    def _get(self, file: str, task: str) -> None:
         parent, store = self._parent, self._store
-        task = f"Downloading {self._source.repo}/{file}"
 
         class Bar(tqdm):
             def __init__(self, *_: Any, total: int | None = None, **__: Any) -> None:

@@ -38,7 +38,7 @@ class Library:
     async def pull(self, name: str) -> Entry:
         name = name.removeprefix(f"{LOCAL}/")
         try:
-            return _entry(await (self._auto.choose() if name == AUTO else self._store.fetch(_source(name))))
+            return self._listed(await (self._auto.choose() if name == AUTO else self._store.fetch(_source(name))))
         finally:
             await self._store.close()
 
@@ -47,9 +47,13 @@ class Library:
         stored = self._auto.current() if name == AUTO else self._store.find(_source(name))
         if not stored:
             raise NotFoundError(f"{name!r} has not been downloaded. `kancha models list` shows what has.")
-        entry = _entry(stored)
+        entry = self._listed(stored)
         self._store.remove(stored)
         return entry
+
+    def _listed(self, stored: Stored) -> Entry:
+        """The model under the name that `entries` gives it, however it was asked for."""
+        return _entry(next((same for same in self._store.contents() if same.files == stored.files), stored))
 
     def _auto_entry(self) -> Entry:
         name = f"{LOCAL}/{AUTO}"
