@@ -73,6 +73,28 @@ def test_quote_needs_no_project_and_no_chat_model_and_names_bad_files(tmp_path):
     assert "None of the files" in kancha("ask", "Why?", "--docs", "scan.pdf", cwd=tmp_path, status=1).stderr
 
 
+def test_docs_use_a_projects_agents_and_leave_its_data_alone(folder, model, tmp_path):
+    def stored():
+        return {path: path.read_bytes() for path in (folder / ".kancha").rglob("*") if path.is_file()}
+
+    model.add(Say("Three metres.", expect="wingspan"), Say("27 days.", expect="27 days of paid"))
+    birds = tmp_path / "birds.txt"
+    birds.write_text("The condor has a wingspan of three metres.")
+    kancha("ask", LEAVE, "--quote", cwd=folder)
+    before = stored()
+    first = kancha("ask", "How wide are a condor's wings?", "--docs", birds, "--agent", "helper", cwd=folder)
+    again = kancha("ask", LEAVE, "--docs", birds, "--agent", "helper", cwd=folder)
+    assert ("Reading documents" in first.stderr, "Reading documents" in again.stderr) == (True, False)
+    assert stored() == before
+
+
+def test_a_refusal_is_signed_by_no_model_and_rows_share_their_header(folder):
+    assert "Answered by" not in kancha("ask", "Who won the cup in 1930?", "--model", "lab/x", cwd=folder).stdout
+    (folder / "docs/hotels.csv").write_text("City,Hotel limit\nLondon,190\nLima,90\n")
+    lines = kancha("ask", "What is the hotel limit in London?", "--quote", cwd=folder).stdout.splitlines()
+    assert [line.strip() for line in lines if "|" in line] == ["City | Hotel limit", "London | 190", "Lima | 90"]
+
+
 def test_commands_use_the_running_server(folder, model, tmp_path):
     model.add(Say("One.", expect="27 days"), Say("Two.", expect="zebra"), "Three.")
     with serving(folder) as (child, url):

@@ -70,8 +70,7 @@ async def _private(file: Path | None, target: Target, watcher: Watcher) -> Async
     from kancha.server.hosting import hosting
 
     registry = Registry()
-    state = None if file else kancha_home() / "docs" / _digest(*target.paths)
-    plan = Plan(load_config(file, registry, overrides=overrides), registry, Activity(), state)
+    plan = Plan(load_config(file, registry, overrides=overrides), registry, Activity(), _state(file, target))
     async with AsyncExitStack() as stack:
         stack.enter_context(plan.activity.watch(watcher))
         services = await stack.enter_async_context(open_services(plan))
@@ -99,6 +98,16 @@ async def _watching(client: Client, watcher: Watcher) -> AsyncIterator[None]:
         finally:
             following.cancel()
             await asyncio.gather(following, return_exceptions=True)
+
+
+def _state(file: Path | None, target: Target) -> Path | None:
+    """What `--docs` reads is kept in the user's cache, never with a project's own data.
+
+    A project has one folder there whatever the paths, so that its agents' datasets are embedded only once more.
+    """
+    if file and not target.docs:
+        return None
+    return kancha_home() / "docs" / (f"project-{_digest(file.resolve())}" if file else _digest(*target.paths))
 
 
 def _docs_overrides(target: Target) -> Json:
