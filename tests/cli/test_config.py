@@ -78,6 +78,11 @@ def test_explain_works_on_every_key_and_section():
         assert json.loads(config("explain", key, "--json"))["description"]
 
 
+def test_explain_knows_the_built_in_provider():
+    found = json.loads(config("explain", "providers.local.context_tokens", "--json"))
+    assert (found["value"], found["default"], found["origin"]) == (4096, 4096, "default")
+
+
 def test_explain_points_to_the_nearest_key():
     with pytest.raises(ConfigError, match=r"Did you mean 'server\.port'"):
         config("explain", "server.prot")

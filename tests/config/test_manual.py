@@ -36,6 +36,8 @@ def test_every_field_is_described_and_in_the_manual(registry):
     leaves = {key for key in known if not any(other.startswith(f"{key}.") for other in known)}
     assert listed == leaves
     assert [key for key, field in known.items() if not field.description] == []
+    numbers = dict(re.findall(r"^\| `([\w.]+)` \| ([\d.]+) \|", MANUAL, re.MULTILINE))
+    assert {key: float(number) for key, number in numbers.items()} == {key: known[key].default for key in numbers}
 
 
 def test_the_examples_load_and_fit_the_json_schema(load, editor):

@@ -53,3 +53,14 @@ def test_a_mistake_names_the_variable(problems, name, value, message):
 def test_a_name_that_fits_two_keys_is_refused(problems):
     [problem] = problems("models: {a-b: local/x, a_b: local/y}", {"KANCHA_MODELS__A_B": "local/z"})
     assert "could mean 'a-b' or 'a_b'" in problem
+
+
+def test_one_variable_can_declare_a_provider(load):
+    environ = {"KANCHA_PROVIDERS__LAB": '{"type": "openai-compatible", "base_url": "http://127.0.0.1:1/v1"}'}
+    assert load("", environ).config.providers["lab"].base_url.reveal() == "http://127.0.0.1:1/v1"
+
+
+def test_the_built_in_provider_takes_a_mapping_without_being_declared(load):
+    assert list(load("", {"KANCHA_PROVIDERS__LOCAL__FILES": "{mine: x.gguf}"}).config.providers["local"].files) == [
+        "mine"
+    ]

@@ -62,11 +62,15 @@ def _bare(annotation: Any) -> Any:
 
 
 class Layout:
-    """Imports the plugin of each provider in `tree`, and no other. `problems` tells of those that have none."""
+    """Imports the plugin of each provider in `tree`; `problems` tells of those that have none.
+
+    The built-in provider is there though it is not declared, and is imported only when a path leads to it.
+    """
 
     def __init__(self, tree: Node, registry: Registry) -> None:
         self.settings: dict[str, type[ProviderSettings]] = {}
         self.problems: list[Problem] = []
+        self._registry = registry
         for name, node in tree.at("providers").entries.items():
             try:
                 self.settings[name] = _settings_class(name, node, registry)
@@ -79,7 +83,7 @@ class Layout:
         for key in path:
             slot = slot.child(key)
             if slot.type is ProviderSettings:
-                slot = Slot(self.settings.get(key))
+                slot = Slot(self.settings.get(key) or (settings_of(LOCAL, self._registry) if key == LOCAL else None))
         return slot
 
     def plain(self, node: Node, path: KeyPath = ()) -> Any:

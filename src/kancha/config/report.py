@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from kancha.config.loader import LoadedConfig
+from kancha.config.schema import LOCAL
 from kancha.config.tree import KeyPath, Node
 from kancha.config.values import MASK
 from kancha.config.variables import variable_for
@@ -43,6 +44,8 @@ class Report:
     def __init__(self, loaded: LoadedConfig) -> None:
         self._loaded = loaded
         self.values = loaded.config.model_dump(mode="json")
+        if LOCAL not in self.values["providers"]:
+            self.values["providers"][LOCAL] = loaded.layout.slot(("providers", LOCAL)).type().model_dump(mode="json")
         self._places = dict(self._walk(self.values, ()))
 
     def settings(self) -> list[Setting]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from kancha.config.document import Document
-from kancha.config.layout import Layout, Slot
+from kancha.config.layout import Layout
 from kancha.config.schema import Config
 from kancha.config.tree import KeyPath, Node, Origin, Problem
 from kancha.core.errors import ConfigError
@@ -23,7 +23,7 @@ def apply_variables(written: Node, environ: Mapping[str, str], registry: Registr
         origin, layout = Origin("variable", name), Layout(tree, registry)
         try:
             path = _path(name, tree, written, layout)
-            node = _value(environ[name], layout.slot(path), origin, problems)
+            node = _value(environ[name], path, layout, origin, problems)
         except ConfigError as error:
             problems.append(Problem(origin, (), error.message.removeprefix(f"{name}: ")))
             continue
@@ -79,8 +79,10 @@ def _refuse_typo(name: str, section: KeyPath, written: Node) -> None:
         )
 
 
-def _value(text: str, slot: Slot, origin: Origin, problems: list[Problem]) -> Node:
-    if slot.is_text or slot.type is None:
+def _value(text: str, path: KeyPath, layout: Layout, origin: Origin, problems: list[Problem]) -> Node:
+    slot = layout.slot(path)
+    is_entry = layout.slot(path[:-1]).holds_names  # A new provider has no type until this value gives it one.
+    if slot.is_text or (slot.type is None and not is_entry):
         return Node.of(text, origin)
     document = Document(origin)
     node = document.parse(text)
