@@ -12,12 +12,25 @@ Metadata = Annotated[
     dict[Annotated[str, pydantic.Field(max_length=64)], Annotated[str, pydantic.Field(max_length=512)]],
     pydantic.Field(max_length=16),
 ]
+# The fields, of any shape, that go into a text column or are compared with one. Messages are stored as JSON.
+STORED_AS_TEXT = (
+    *("model", "name", "description", "session_id", "previous_response_id"),
+    *("file_id", "file_ids", "vector_store_ids", "knowledge"),
+)
 
 
 class Shape(pydantic.BaseModel):
     """An object inside a request. Fields that it does not name, such as an item's `id`, ask for nothing."""
 
     model_config = pydantic.ConfigDict(defer_build=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @pydantic.field_validator(*STORED_AS_TEXT, check_fields=False)
+    @classmethod
+    def _refuse_nul(cls, value: object, field: pydantic.ValidationInfo) -> object:
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str):
+                refuse_nul(text, field.field_name)
+        return value
 
     @classmethod
     def read(cls, body: object) -> Self:
@@ -46,6 +59,14 @@ class Params(Shape):
                 raise unsupported(name)
             hint = suggest(name, type(self).model_fields)
             raise RequestError(f"Unknown parameter {name[:100]!r}.{hint}", param=name[:100], code="unknown_parameter")
+
+
+def refuse_nul(text: str, param: str | None) -> None:
+    """PostgreSQL's text cannot hold the character, so it is refused whatever the database."""
+    if "\0" in text:
+        raise RequestError(
+            f"The parameter {param!r} holds a NUL character. Remove it.", param=param, code="invalid_value"
+        )
 
 
 def unsupported(param: str, what: str | None = None) -> RequestError:

@@ -10,7 +10,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from kancha.core.errors import RequestError, from_os_error
 from kancha.core.items import Json
-from kancha.core.params import Params
+from kancha.core.params import Params, refuse_nul
 from kancha.knowledge.files import MAX_FILE_BYTES, File
 from kancha.server import openapi
 from kancha.server.exchange import caller, json_reply, read_limited
@@ -39,6 +39,7 @@ async def create_file(request: Request) -> Response:
             raise RequestError(
                 f"'file' must be a file, with a name of up to {MAX_NAME_LENGTH} characters.", param="file"
             )
+        refuse_nul(upload.filename or "", "filename")
         name = re.sub(r"[\x00-\x1f\ud800-\udfff]", " ", upload.filename or "")
         return json_reply(_file(await services.library.files.add(who, upload.file, name, params.purpose)))
     finally:
