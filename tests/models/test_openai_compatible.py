@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import openai
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -10,10 +11,13 @@ from aiohttp.test_utils import TestServer
 from kancha import UpstreamError
 
 KEY = "sk-planted-key"
+PARTS = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "One, "}, {"type": "text", "text": "two."}]
+CALLS = [{"id": "c", "type": "function", "function": {"name": "a", "arguments": {"city": "Lima"}}}]
 
 
 def chunk(finish=None, **delta):
-    return f"data: {json.dumps({'choices': [{'index': 0, 'delta': delta, 'finish_reason': finish}]})}\n\n"
+    choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+    return f"data: {json.dumps({'object': 'chat.completion.chunk', 'created': 0, 'choices': choices})}\n\n"
 
 
 @pytest.fixture
@@ -29,6 +33,24 @@ def ask(stack, open_project, monkeypatch):
         return [event async for event in project.agent("odd/m").stream("Hi", **options)][-1].response
 
     return ask
+
+
+@pytest.fixture
+def relayed(stack, start_server):
+    async def relayed(text, **options):
+        app = web.Application()
+        app.router.add_post("/chat/completions", answering(text))
+        url = str((await stack.enter_async_context(TestServer(app, host="127.0.0.1"))).make_url("/"))
+        server = await start_server(providers={"odd": {"type": "openai-compatible", "base_url": url}})
+        messages = [{"role": "user", "content": "Hi"}]
+        return await server.sdk.chat.completions.create(model="odd/m", messages=messages, **options)
+
+    return relayed
+
+
+def completion(finish, **message):
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
+    return json.dumps({"object": "chat.completion", "created": 0, "choices": [choice]})
 
 
 def answering(text, status=200):
@@ -50,7 +72,12 @@ def answering(text, status=200):
         ("<html>Not found</html>", 404, "check that env:ODD_URL is its API's base URL", 502),
         ('{"error": "Wrong key"}', 401, "refused Kancha's credentials", 502),
         (f'{{"error": {{"message": "Too long for {KEY}"}}}}', 400, r"Too long for \*+$", 400),
-        ('{"error": {"message": "No such model"}}', 404, "No such model", 404),
+        ('{"error": {"message": "No such model"}}', 404, "No such model.*GET /models.*pull", 404),
+        ('{"error": {"message": "Bad\\u0000byte"}}', 400, "Bad byte", 400),
+        *(
+            (chunk(content="Half") + chunk(reason) + "data: [DONE]\n\n", 200, f"broke off its reply .{reason}", 502)
+            for reason in ("abort", "error", "insufficient_system_resource")
+        ),
     ],
 )
 async def test_a_failure_names_the_provider_and_keeps_its_secrets(ask, text, status, told, our_status):
@@ -91,3 +118,30 @@ async def test_the_key_the_query_and_the_token_limit_are_sent_as_the_provider_wa
         return web.Response(text=chunk("stop", content=said))
 
     assert (await ask(echo, kind, max_output_tokens=9)).text == f"Bearer {KEY} version=1 9"
+
+
+async def test_a_full_context_is_an_answer_cut_short(ask):
+    response = await ask(answering(chunk("model_length", content="Half")))
+    assert (response.status, response.finish_reason) == ("incomplete", "length")
+
+
+async def test_content_in_parts_and_arguments_as_an_object_are_understood(ask):
+    text = chunk(content=PARTS) + chunk("tool_calls", tool_calls=CALLS)
+    response = await ask(answering(text), tools=[{"type": "function", "name": "a"}])
+    assert (response.text, json.loads(response.output[-1]["arguments"])) == ("One, two.", {"city": "Lima"})
+
+
+async def test_a_relayed_reply_reaches_the_client_as_openai_spells_it(relayed):
+    [choice] = (await relayed(completion("model_length", content=PARTS, tool_calls=CALLS))).choices
+    assert (choice.finish_reason, choice.message.content) == ("length", "One, two.")
+    assert json.loads(choice.message.tool_calls[0].function.arguments) == {"city": "Lima"}
+
+
+async def test_a_relayed_reply_that_was_aborted_is_an_error(relayed):
+    with pytest.raises(openai.InternalServerError, match="broke off"):
+        await relayed(completion("abort", content="Half"))
+    stream = await relayed(chunk("abort", content="Half") + "data: [DONE]\n\n", stream=True)
+    [choice] = (await anext(stream)).choices
+    assert (choice.delta.content, choice.finish_reason) == ("Half", None)
+    with pytest.raises(openai.APIError, match="broke off"):
+        await anext(stream)

@@ -98,3 +98,47 @@ async def test_the_openapi_document_describes_bodies_and_has_no_loose_reference(
     assert {"model", "input"} == set(schemas["ResponseParams"]["required"])
     references = {part.partition('"')[0] for part in json.dumps(api).split("#/components/schemas/")[1:]}
     assert {"ResponseParams", "ChatParams", "Error"} <= references <= set(schemas)
+
+
+@pytest.mark.parametrize(("name", "told"), [("helper", "is an agent"), ("helpr", "no model 'helpr'")])
+async def test_an_agent_is_never_offered_for_embeddings(sdk, name, told):
+    with pytest.raises(openai.NotFoundError, match=told) as raised:
+        await sdk.embeddings.create(model=name, input="Hi")
+    assert "Did you mean" not in raised.value.message
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "param"),
+    [
+        ("responses", {"model": "plain", "input": "Hi", "session_id": "a\0"}, "session_id"),
+        ("responses", {"model": "plain", "input": "Hi", "previous_response_id": "\0"}, "previous_response_id"),
+        (
+            "responses",
+            {"model": "plain", "input": "Hi", "tools": [{"type": "file_search", "vector_store_ids": ["\0"]}]},
+            "vector_store_ids",
+        ),
+        ("chat/completions", {"model": "lab/\0", "messages": [{"role": "user", "content": "Hi"}]}, "model"),
+        ("embeddings", {"model": "lab/\0", "input": "Hi"}, "model"),
+        ("vector_stores", {"name": "a\0"}, "name"),
+        ("vector_stores", {"description": "a\0"}, "description"),
+        ("vector_stores", {"file_ids": ["\0"]}, "file_ids"),
+        ("vector_stores/handbook/files", {"file_id": "\0"}, "file_id"),
+        ("rag/query", {"query": "Hi", "knowledge": ["\0"]}, "knowledge"),
+    ],
+)
+async def test_a_nul_in_a_name_is_refused(server, path, body, param):
+    async with server.http.post(f"/v1/{path}", json=body) as reply:
+        assert reply.status == 400
+        error = (await reply.json())["error"]
+    assert (error["param"], "NUL" in error["message"]) == (param, True)
+
+
+async def test_a_nul_is_refused_in_a_files_name_and_kept_in_a_message(server, model):
+    part = '--x\r\nContent-Disposition: form-data; name="{}"{}\r\n\r\nassistants\r\n'
+    form = part.format("purpose", "") + part.format("file", '; filename="a\0.txt"') + "--x--\r\n"
+    headers = {"Content-Type": "multipart/form-data; boundary=x"}
+    async with server.http.post("/v1/files", data=form, headers=headers) as reply:
+        assert (reply.status, "NUL" in await reply.text()) == (400, True)
+    model.add("Seen.")
+    await server.sdk.responses.create(model="plain", input="a\0b")
+    assert model.requests[0]["messages"][-1]["content"] == "a\0b"

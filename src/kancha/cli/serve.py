@@ -62,7 +62,7 @@ async def _serve(project: Path | None, host: str | None, port: int | None) -> No
 def health(
     project: ProjectOption = None, url: UrlOption = None, api_key: ApiKeyOption = None, as_json: JsonOption = False
 ) -> None:
-    """Show the state of the database, each provider and each dataset. Exits with 1 if the project is unhealthy."""
+    """Show the state of the database, each provider, agent and dataset. Exits with 1 if the project is unhealthy."""
     from kancha.cli.connection import Target, connect
     from kancha.cli.running import run
 

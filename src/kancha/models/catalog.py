@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from kancha.config.schema import Config
+from kancha.config.schema import DEFAULT_EMBEDDING, Config
 from kancha.core.errors import KanchaError, NotFoundError, UnavailableError, UpstreamError, suggest
 from kancha.core.health import Component
 from kancha.core.model import Embedder, Model
-from kancha.models.provider import Provider
+from kancha.models.health import agent_state, provider_state
+from kancha.models.provider import Checkup, Provider
 
 T = TypeVar("T")
 SECONDS_TO_ANSWER_A_PROBE = 5
@@ -39,7 +40,7 @@ class Catalog:
     def __init__(self, providers: Mapping[str, Provider], config: Config, stand_ins: Mapping[str, Model]) -> None:
         self._providers = providers
         self._aliases = config.models
-        self._agents = list(config.agents)
+        self._agents = {name: agent.model for name, agent in config.agents.items()}
         self._stand_ins = stand_ins
 
     def route(self, name: str) -> Route:
@@ -47,7 +48,14 @@ class Catalog:
 
     def embedder(self, name: str) -> Embedder:
         """An alias gives its first model only: vectors from another could not be compared with the others."""
-        provider, model = self._locate(self._targets(name)[0])
+        if "/" not in (target := self._targets(name)[0]):
+            what = f"{name!r} is an agent" if name in self._agents else f"This project has no model {name!r}"
+            raise NotFoundError(
+                f"{what}. For embeddings, use PROVIDER/MODEL or an alias of one, such as {DEFAULT_EMBEDDING}.",
+                param="model",
+                code="model_not_found",
+            )
+        provider, model = self._locate(target)
         return provider.embedder(model)
 
     async def names(self) -> list[str]:
@@ -67,7 +75,16 @@ class Catalog:
                 )
 
     async def check(self) -> list[Component]:
-        return await asyncio.gather(*(self._check(name) for name in self._providers))
+        """The state of each provider, as far as it bears on the models that the config names, and of each agent."""
+        named = {target for name in (*self._aliases, *self._agents.values()) for target in self._targets(name)}
+        used = [target.partition("/")[::2] for target in sorted(named - self._stand_ins.keys())]
+        probes = (self._check(name, [model for owner, model in used if owner == name]) for name in self._providers)
+        checkups = dict(zip(self._providers, await asyncio.gather(*probes), strict=True))
+        conditions = {f"{owner}/{model}": checkups[owner].troubles.get(model, checkups[owner]) for owner, model in used}
+        return [
+            *(provider_state(name, checkup) for name, checkup in checkups.items()),
+            *(agent_state(name, self._targets(model), conditions) for name, model in self._agents.items()),
+        ]
 
     def _targets(self, name: str) -> list[str]:
         """Follow aliases. A pattern never captures a provider's own models."""
@@ -105,9 +122,9 @@ class Catalog:
         except (KanchaError, TimeoutError):
             return []  # One provider that is down must not hide the others; `check` tells of it.
 
-    async def _check(self, name: str) -> Component:
+    async def _check(self, name: str, models: list[str]) -> Checkup:
         try:
             async with asyncio.timeout(SECONDS_TO_ANSWER_A_PROBE):
-                return await self._providers[name].check()
+                return await self._providers[name].check(models)
         except TimeoutError:
-            return Component(f"provider {name}", "degraded", f"No answer in {SECONDS_TO_ANSWER_A_PROBE} s. Is it up?")
+            return Checkup("unhealthy", f"Provider {name!r} gave no answer in {SECONDS_TO_ANSWER_A_PROBE} s. Is it up?")

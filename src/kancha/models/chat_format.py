@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
+import orjson
+
 from kancha.core.items import Json, Message, text_of
 from kancha.core.model import CallPiece, Delta, Finish, FinishReason, ModelRequest, OutputFormat, Text, Turn, Usage
 from kancha.core.tool import ToolSpec
 
 FINISH_REASONS: dict[str, FinishReason] = {"length": "length", "content_filter": "content_filter"}
+# Finish reasons by which a provider says that it gave up part of the way.
+BREAKDOWNS = frozenset({"abort", "error", "insufficient_system_resource"})
 
 
 def request_body(model: str, request: ModelRequest) -> Json:
@@ -77,11 +81,16 @@ def _given(**fields: object) -> Json:
 
 
 class ReplyReader:
-    """Reads the first choice of a completion, or of its chunks, as deltas."""
+    """Reads the first choice of a completion, or of its chunks, as deltas.
+
+    Where a provider departs from OpenAI's spelling, the chunk is corrected in place, so that it is fit to relay.
+    `breakdown` is the provider's reason if it gave up on a choice, which then does not count as finished.
+    """
 
     def __init__(self) -> None:
         self._reasons: dict[int, FinishReason] = {}
         self._usage = Usage()
+        self.breakdown: str | None = None
 
     def read(self, chunks: list[Json]) -> list[Delta]:
         deltas: list[Delta] = []
@@ -90,11 +99,12 @@ class ReplyReader:
                 self._usage = _usage(usage)
             for choice in chunk.get("choices") or ():
                 index = choice.get("index") or 0
-                if reason := choice.get("finish_reason"):
-                    self._reasons[index] = FINISH_REASONS.get(reason, "stop")
+                if choice.get("finish_reason"):
+                    self._end(index, choice)
+                delta = choice.get("delta") or choice.get("message") or {}
+                _respell(delta)
                 if index:
                     continue
-                delta = choice.get("delta") or choice.get("message") or {}
                 if text := delta.get("content") or delta.get("refusal"):
                     deltas.append(Text(_string(text)))
                 if calls := delta.get("tool_calls"):
@@ -107,6 +117,23 @@ class ReplyReader:
 
     def finish(self) -> Finish:
         return Finish(self._reasons.get(0, "stop"), self._usage)
+
+    def _end(self, index: int, choice: Json) -> None:
+        if choice["finish_reason"] in BREAKDOWNS:
+            self.breakdown, choice["finish_reason"] = choice["finish_reason"], None
+            return
+        if choice["finish_reason"] == "model_length":
+            choice["finish_reason"] = "length"
+        self._reasons[index] = FINISH_REASONS.get(choice["finish_reason"], "stop")
+
+
+def _respell(delta: Json) -> None:
+    """Content and arguments become strings. Parts that are not text, such as thinking, are no part of the answer."""
+    if isinstance(parts := delta.get("content"), list):
+        delta["content"] = "".join(part["text"] for part in parts if part.get("type", "text") == "text")
+    for call in delta.get("tool_calls") or ():
+        if isinstance((function := call.get("function") or {}).get("arguments"), dict):
+            function["arguments"] = orjson.dumps(function["arguments"]).decode()
 
 
 def _call_piece(position: int, call: Json) -> CallPiece:

@@ -89,7 +89,7 @@ class Endpoint:
         )
         if reply.status != 200:
             async with reply:
-                raise self._refusal(reply, await _read(reply, MAX_ERROR_BYTES))
+                raise self._refusal(reply, await _read(reply, MAX_ERROR_BYTES), body)
         return reply
 
     def _connect(self) -> aiohttp.ClientSession:
@@ -114,7 +114,7 @@ class Endpoint:
             raise self.failure(f"failed: {self._explain(value)[0]}")
         return value
 
-    def _refusal(self, reply: aiohttp.ClientResponse, data: bytes) -> UpstreamError:
+    def _refusal(self, reply: aiohttp.ClientResponse, data: bytes, sent: Json | None) -> UpstreamError:
         status = reply.status
         if status in (401, 403):
             return self.failure(f"refused Kancha's credentials (HTTP {status}). Check its api_key.")
@@ -123,6 +123,11 @@ class Endpoint:
         except orjson.JSONDecodeError:
             reason, code = f"check that {self.address.shown_url} is its API's base URL, and that it is up.", None
             status = 429 if status == 429 else 502
+        if status == 404 and sent and "model" in sent:
+            reason = (
+                f"{reason.rstrip('.')}. Use a name that GET /models lists at {self.address.shown_url}, "
+                "or fetch the model there first (`ollama pull NAME` on Ollama)."
+            )
         return self.failure(
             f"answered HTTP {reply.status}: {reason}",
             status=status if status in CALLERS_FAULT else 502,
@@ -134,7 +139,7 @@ class Endpoint:
         """The provider's own message and code, on one line and without our key."""
         error = body.get("error") or body if isinstance(body, dict) else body
         details = error if isinstance(error, dict) else {}
-        reason = " ".join(str(details.get("message") or details.get("detail") or error).split())
+        reason = " ".join(str(details.get("message") or details.get("detail") or error).replace("\0", " ").split())
         if self.address.api_key:
             reason = reason.replace(self.address.api_key, "********")
         code = details.get("code")

@@ -7,13 +7,12 @@ from pydantic import Field
 
 from kancha.config.schema import ProviderSettings
 from kancha.config.values import Secret, Url
-from kancha.core.errors import UpstreamError
-from kancha.core.health import Component
+from kancha.core.errors import UpstreamError, suggest
 from kancha.core.items import Json
 from kancha.core.model import Delta, Embeddings, ModelRequest, Profile
 from kancha.models.chat_format import ReplyReader, request_body
 from kancha.models.endpoint import Address, Endpoint
-from kancha.models.provider import ProviderContext
+from kancha.models.provider import Checkup, Condition, ProviderContext
 
 # OpenAI takes 2,048 inputs and 300,000 tokens in a request; 64 of the largest chunks stay under both.
 EMBEDDING_BATCH = 64
@@ -65,15 +64,24 @@ class ChatModel:
                 completion = await self._endpoint.call("/chat/completions", body)
                 if not completion["choices"]:
                     raise ValueError
-                yield [completion], reader.read([completion])
+                deltas = reader.read([completion])
+                self._check(reader)
+                yield [completion], deltas
                 return
             async with aclosing(self._endpoint.events("/chat/completions", body)) as events:
                 async for chunks in events:
-                    yield chunks, reader.read(chunks)
+                    deltas = reader.read(chunks)
+                    if deltas or not reader.breakdown:
+                        yield chunks, deltas
+                    self._check(reader)
         except MALFORMED:
             raise self._endpoint.failure("sent a reply that is not a chat completion. Check its base_url.") from None
         if not reader.finished(body.get("n") or 1):
             raise self._endpoint.cut_off()
+
+    def _check(self, reader: ReplyReader) -> None:
+        if reader.breakdown:
+            raise self._endpoint.failure(f"broke off its reply ({reader.breakdown}). Try again.")
 
 
 class RemoteEmbedder:
@@ -131,13 +139,24 @@ class CompatibleProvider:
         except MALFORMED:
             raise self._endpoint.failure("sent something other than a list of models. Check its base_url.") from None
 
-    async def check(self) -> Component:
-        name = f"provider {self._name}"
+    async def check(self, models: Sequence[str] = ()) -> Checkup:
+        """A model that is not listed is only in doubt: some servers answer to any name, and some keep no list."""
+        address = self._endpoint.address
         try:
-            await self.list_models()
+            listed = await self.list_models()
         except UpstreamError as error:
-            return Component(name, "degraded", error.message)
-        return Component(name, "healthy", f"Answers at {self._endpoint.address.shown_url}.")
+            return Checkup("degraded" if error.status < 500 else "unhealthy", error.message)
+        # Ollama lists `qwen3` as `qwen3:latest`, and Gemini puts `models/` before each name.
+        known = {*listed, *(name.removeprefix("models/").removesuffix(":latest") for name in listed)}
+        troubles = {
+            model: Condition(
+                "degraded",
+                f"{address.label} does not list {model!r}.{suggest(model, listed) or ' Fetch the model there first.'}",
+            )
+            for model in models
+            if model not in known
+        }
+        return Checkup("healthy", f"Answers at {address.shown_url}.", troubles)
 
     async def close(self) -> None:
         await self._endpoint.close()

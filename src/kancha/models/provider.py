@@ -1,10 +1,11 @@
 """What a provider plugin is."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from kancha.core.health import Component
+from kancha.core.health import Status
 from kancha.core.model import Embedder, Model
 from kancha.observability.activity import Activity
 
@@ -16,6 +17,21 @@ class ProviderContext:
     name: str
     root: Path
     activity: Activity
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """`unhealthy` means that it cannot answer at all. When it is not healthy, `detail` gives the next step."""
+
+    status: Status
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Checkup(Condition):
+    """The condition of a provider, which all of its models share, and of those that have `troubles` of their own."""
+
+    troubles: Mapping[str, Condition] = field(default_factory=dict)
 
 
 class Provider(Protocol):
@@ -31,6 +47,7 @@ class Provider(Protocol):
     async def list_models(self) -> list[str]:
         """The names, without the provider's, that are ready to use."""
 
-    async def check(self) -> Component: ...
+    async def check(self, models: Sequence[str] = ()) -> Checkup:
+        """`models` are those that the project's agents and aliases lead to."""
 
     async def close(self) -> None: ...

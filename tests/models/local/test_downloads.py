@@ -68,7 +68,7 @@ async def test_auto_stands_in_remembers_and_tries_again_when_asked(gguf, hub, bu
     stand_in.parent.mkdir(parents=True)
     stand_in.symlink_to(gguf)
     best, provider = best_for_machine(), build()
-    assert (await provider.check()).status == "healthy"
+    assert not (await provider.check(["auto"])).troubles
     profiles = await asyncio.gather(provider.chat("auto").profile(), provider.chat("auto").profile())
     assert {profile.name for profile in profiles} == {f"local/{SMOL}"}
     [notice] = notices(reports)
@@ -76,13 +76,13 @@ async def test_auto_stands_in_remembers_and_tries_again_when_asked(gguf, hub, bu
 
     hub.repos[best.repo] = {f"{best.name}-Q8_0.gguf": gguf}
     later = build()
-    assert (await later.check()).status == "degraded"
+    assert (await later.check(["auto"])).troubles["auto"].status == "degraded"
     assert (await later.chat("auto").profile()).name == f"local/{SMOL}"
     assert "standing in" in notices(reports)[1]
     assert len(hub.requests) == 1
 
     await Library(Activity()).pull("auto")
-    assert (await later.check()).status == "healthy"
+    assert not (await later.check(["auto"])).troubles
     assert (await later.chat("auto").profile()).name == f"local/{best.name}"
     shutil.rmtree(kancha_home())
 
