@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median_high
 
 from kancha.knowledge.parsers import Block
+from kancha.knowledge.parsers.headers import ROWS_COMPARED, is_data
 
 _MOST_TITLE_ROWS = 10
 _LONGEST_HEADER = 4_000  # Every row carries it, so a longer one would cost more than the table.
@@ -17,10 +18,17 @@ def join_cells(cells: Iterable[str]) -> str:
     return " | ".join(texts)
 
 
-def table_blocks(rows: Sequence[Sequence[str]], *, page: int | None = None, has_header: bool = True) -> Iterator[Block]:
-    """One block for each row that is not empty. Titles and notes above the header are text."""
+def table_blocks(
+    rows: Sequence[Sequence[str]], *, page: int | None = None, has_header: bool | None = None
+) -> Iterator[Block]:
+    """One block for each row that is not empty. Titles and notes above the header are text.
+
+    `has_header` is for a format that marks its headers. Without it, the cells decide.
+    """
     rows = [row for row in rows if _filled(row)]
-    start = _header_index(rows) if has_header else 0
+    start = 0 if has_header is False else _header_index(rows)
+    if has_header is None:
+        has_header = bool(rows) and not is_data(rows[start], rows[start + 1 : start + 1 + ROWS_COMPARED])
     yield from (Block("text", " ".join(row), page) for row in rows[:start])
     texts = [join_cells(row) for row in rows[start:]]
     header = texts[0] if has_header and texts and len(texts[0]) <= _LONGEST_HEADER else ""
