@@ -32,6 +32,7 @@ def graph_of(workflow: object) -> Graph:
     cls = _class_of(workflow)
     members = [member for base in cls.__mro__[:-1] for member in vars(base).values() if callable(member)]
     members += _added(cls).values()
+    graph: Graph | None
     seen, graph = vars(cls).get("_known_graph", (None, None))
     graph = graph if seen == members else None
     if workflow is not cls and _has_own_steps(workflow, graph.steps if graph else steps_of(cls)):

@@ -1,0 +1,5 @@
+"""Help with testing workflows."""
+
+from kancha.workflows.testing.runner import WorkflowTestResult, WorkflowTestRunner
+
+__all__ = ["WorkflowTestResult", "WorkflowTestRunner"]
