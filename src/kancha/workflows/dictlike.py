@@ -6,7 +6,7 @@ Every step makes an event, and pydantic's private attributes would cost more tha
 
 from collections.abc import ItemsView, KeysView, MutableMapping, ValuesView
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr, model_serializer
 
@@ -21,28 +21,41 @@ class DictLikeModel(BaseModel):
 
     __slots__ = ("_data", "_result")
     model_config = ConfigDict(arbitrary_types_allowed=True)
+    _is_plain: ClassVar[bool] = True  # It has no private attributes, and no other base with an `__init__` to call.
 
     if TYPE_CHECKING:
         _data: MutableMapping[str, Any] = PrivateAttr()
         _result: Any = PrivateAttr()
 
     def __init__(self, /, **params: Any) -> None:
-        _put(self, "_data", {})
+        data: dict[str, Any] = {}
+        _put(self, "_data", data)
         _put(self, "_result", None)
-        declared = self.__pydantic_fields__
-        if params.keys() <= declared.keys():
-            super().__init__(**params)
-            return
-        if declared:
-            super().__init__(**{name: params.pop(name) for name in declared if name in params})
+        declared, fields = self.__pydantic_fields__, params
+        for name in params:
+            if name not in declared:
+                fields = {name: params.pop(name) for name in declared if name in params} if declared else {}
+                break
+        if self._is_plain:
+            self.__pydantic_validator__.validate_python(fields, self_instance=self)
+            if fields is not params and "_data" not in params:
+                data.update(params)
+                return
         else:
-            super().__init__()
-        for name in self.__private_attributes__:
-            if name in params:
-                setattr(self, name, params.pop(name))
-        if "_data" in params:
-            _put(self, "_data", params.pop("_data"))
-        self._data.update(params)
+            super().__init__(**fields)
+        if fields is not params:
+            self._keep(params)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        super().__pydantic_init_subclass__(**kwargs)
+        cls._is_plain = not cls.__private_attributes__ and super().__init__ is BaseModel.__init__
+
+    def _keep(self, undeclared: dict[str, Any]) -> None:
+        for name in ("_data", *self.__private_attributes__):
+            if name in undeclared:
+                setattr(self, name, undeclared.pop(name))
+        self._data.update(undeclared)
 
     def __getattr__(self, name: str) -> Any:
         if name[:1] == "_":
