@@ -1,0 +1,235 @@
+"""What a step does to its run. Each effect is replayed if the invocation has done it before, and recorded if not."""
+
+import asyncio
+import inspect
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from kancha.workflows.engine import records
+from kancha.workflows.engine.copying import isolated
+from kancha.workflows.engine.execution import CURRENT, Execution
+from kancha.workflows.engine.host import Program
+from kancha.workflows.engine.records import Origin
+from kancha.workflows.engine.replay import describe
+from kancha.workflows.engine.state import Entry, Kind
+from kancha.workflows.engine.values import Change, Path
+from kancha.workflows.engine.waits import Wait
+from kancha.workflows.errors import ContextStateError
+from kancha.workflows.events import Event, StartEvent
+
+T = TypeVar("T")
+OUTSIDE = Origin(0, "", "", False)
+
+
+class Effects:
+    __slots__ = ("_calls", "_held", "execution", "runner")
+
+    def __init__(self, execution: Execution) -> None:
+        self.execution, self.runner = execution, execution.runner
+        self._calls: Counter[str] | None = None
+        self._held: list[tuple[Event, str | None]] | None = None
+
+    def copy(self, value: T) -> T:
+        """What crosses between a step and a durable run is copied, so that only recorded changes reach the run."""
+        return isolated(value) if self.runner.durable else value
+
+    def read(self, path: Path) -> Any:
+        if entry := self.replayed("read", path):
+            return entry.result
+        if self.execution.mode != "live":
+            return self.runner.state.values.read(path)
+        return self.runner.commit(records.Read(self._origin(), path))
+
+    def write(self, path: Path, changes: list[Change]) -> None:
+        self._record(records.Wrote(self._origin("write", path), path, changes))
+
+    def edit(self, seen: list[str] | None, changes: list[Change]) -> None:
+        self._record(records.Edited(self._origin("edit"), seen, changes))
+
+    @contextmanager
+    def holding_sends(self) -> Iterator[None]:
+        """For an edit. Were a send recorded before the edit that it tells of, a crash could keep one and not both."""
+        self._held = []
+        try:
+            yield
+        finally:
+            self._send_held()
+
+    def send(self, event: Event, step: str | None) -> None:
+        if threading.get_ident() != self.runner.thread:
+            self.runner.from_thread(lambda: self.send(event, step))
+        elif self._held is not None and self.runner.state.values.editor is asyncio.current_task():
+            self._held.append((self.copy(event), step))
+        elif not self.replayed("send", name := type(event).__name__):
+            self._record(records.Sent(self._origin("send", name), self.copy(event), step))
+
+    def stream(self, event: Event) -> None:
+        runner, execution = self.runner, self.execution
+        if threading.get_ident() != runner.thread:
+            runner.from_thread(lambda: self.stream(event))
+        elif execution.mode != "dropped" and not runner.stopped:
+            digest = runner.host.digest(event)
+            if execution.mode == "live":
+                if execution.replay and execution.replay.was_streamed(self._scope(), digest):
+                    return
+                runner.commit(records.Streamed(self._origin(), digest))
+            runner.publish(event)
+
+    def announce(self, event: Event) -> None:
+        """Publish news that does no harm when it is repeated."""
+        if threading.get_ident() != self.runner.thread:
+            self.runner.from_thread(lambda: self.announce(event))
+        elif self.execution.mode == "live":
+            self.runner.publish(event)
+
+    def collect(self, event: Event, expected: list[type[Event]], buffer: str) -> list[Event] | None:
+        if threading.get_ident() != self.runner.thread:
+            return self.runner.from_thread(lambda: self.collect(event, expected, buffer))
+        if entry := self.replayed("collect", buffer):
+            events = entry.result
+        elif self.execution.mode == "live":
+            need = self._need(event, expected, buffer)
+            events = self.runner.commit(records.Collected(self._origin(), buffer, self.copy(event), need))
+        else:
+            return None
+        if events is None:
+            return None
+        by_type: dict[type[Event], list[Event]] = {}
+        for member in reversed(self.copy(events)):
+            by_type.setdefault(type(member), []).append(member)
+        return [by_type[kind].pop() for kind in expected]
+
+    async def once(self, name: str, call: Callable[[], Any]) -> Any:
+        self._require_live()
+        execution, scope = self.execution, self._scope()
+        self._calls = self._calls or Counter()
+        self._calls[f"{scope}/{name}"] += 1
+        key = f"{name}#{self._calls[f'{scope}/{name}']}"
+        if entry := self.replayed("once", key):
+            result, error = self.copy(entry.result[0]), entry.result[1]
+        else:
+            by = self._origin("once", key)
+            result, error = await self._call(f"{scope}/{key}", call)
+            if execution.mode == "live":
+                self.runner.commit(records.Kept(by, key, self.copy(result), error))
+                await self.runner.host.sync()
+        if error:
+            raise error
+        return result
+
+    async def wait_for(
+        self,
+        kind: type[Event],
+        question: Event | None,
+        name: str | None,
+        requirements: dict[str, Any],
+        timeout: float | None,  # noqa: ASYNC109
+    ) -> Wait:
+        key = f"{kind.__name__} {name or ''} {sorted(requirements.items()) or ''}".strip()
+        deadline = None if timeout is None else time.time() + timeout
+        details = (kind, self.copy(requirements), self.copy(question), name)
+        wait = self._open(key, lambda by: records.Waited(by, key, "event", deadline, *details))
+        if not wait.outcome and self.runner.state.values.editor is asyncio.current_task():
+            self.runner.drop(self.execution)  # The store must not stay locked. The step runs again with the answer.
+        return await self._await(wait)
+
+    async def sleep(self, seconds: float) -> None:
+        await self._await(self._open("a time", lambda by: records.Waited(by, "a time", "timer", time.time() + seconds)))
+
+    async def run_child(self, program: Program, event: StartEvent) -> Wait:
+        key = f"the child {type(program.instance).__name__}"
+        wait = self._open(key, lambda by: records.Waited(by, key, "child"))
+        if not wait.outcome:
+            self.runner.children.start(wait, program, self.copy(event))
+        return await self._await(wait)
+
+    def replayed(self, kind: Kind, key: object) -> Entry | None:
+        replay = self.execution.replay
+        return replay.take(self._scope(), kind, key) if replay else None
+
+    def _scope(self) -> str:
+        execution, scope = CURRENT.get((None, ""))
+        return scope if execution is self.execution else ""
+
+    def _origin(self, kind: Kind | None = None, key: object = None) -> Origin:
+        """With a `kind`, the effect is one that a rerun may not make before it has caught up."""
+        execution = self.execution
+        if execution.mode != "live":
+            return OUTSIDE
+        by = Origin(
+            execution.invocation.id,
+            execution.invocation.step.name,
+            self._scope(),
+            asyncio.current_task() is execution.task,
+        )
+        if kind and execution.replay and by.main and not by.scope:
+            execution.check_path(describe(kind, key))
+        return by
+
+    def _record(self, record: records.Wrote | records.Edited | records.Sent) -> None:
+        runner = self.runner
+        if self.execution.mode == "dropped":
+            return
+        if not runner.stopped:
+            runner.commit(record)
+        elif not (runner.durable or isinstance(record, records.Sent)):
+            runner.state.values.apply(record.changes)
+
+    def _send_held(self) -> None:
+        held, self._held = self._held, None
+        for event, step in held or ():
+            self.send(event, step)
+
+    def _need(self, event: Event, expected: list[type[Event]], buffer: str) -> dict[type[Event], int]:
+        """Counting `expected` for each event would make a large join quadratic, so do it only where it decides."""
+        known = self.runner.state.joins.buffers.get((self.execution.invocation.step.name, buffer))
+        if known and sum(known.need.values()) == len(expected):
+            missing = known.missing()
+            if type(event) in missing and sum(missing.values()) > 1:
+                return known.need
+        return dict(Counter(expected))
+
+    async def _call(self, scope: str, call: Callable[[], Any]) -> tuple[Any, Exception | None]:
+        token = CURRENT.set((self.execution, scope))
+        self.execution.busy.add(scope)
+        try:
+            result = call()
+            return await result if inspect.isawaitable(result) else result, None
+        except Exception as error:
+            return None, error
+        finally:
+            CURRENT.reset(token)
+            self.execution.busy.discard(scope)
+            self.runner.loop.call_soon(self.execution.review)
+
+    def _open(self, key: str, record: Callable[[Origin], records.Waited]) -> Wait:
+        self._require_live()
+        if self.runner.state.values.editor is asyncio.current_task():
+            self._send_held()
+        entry = self.replayed("wait", key)
+        wait_id = entry.result if entry else self.runner.commit(record(self._origin("wait", key)))
+        return self.execution.invocation.waits[wait_id]
+
+    async def _await(self, wait: Wait) -> Wait:
+        """A `once` call that is only waiting is not at work, and nor are the calls around it."""
+        execution, scope = self.execution, self._scope()
+        around = {name for name in execution.busy if isinstance(name, str) and f"{scope}/".startswith(f"{name}/")}
+        execution.busy -= around
+        try:
+            await execution.pause(wait)
+        finally:
+            execution.busy |= around
+            if execution.mode == "live" and not wait.outcome:
+                self.runner.commit(records.Settled(wait.id, "abandoned", None))
+        return wait
+
+    def _require_live(self) -> None:
+        if self.execution.mode != "live":
+            raise ContextStateError(
+                f"Step {self.execution.invocation.step.name!r} has ended, so its context cannot wait or record calls. "
+                "Await the task that does this before the step returns."
+            )
