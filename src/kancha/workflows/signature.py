@@ -13,7 +13,9 @@ from kancha.workflows.errors import WorkflowValidationError
 from kancha.workflows.events import Event, EventType
 from kancha.workflows.graph import Step
 from kancha.workflows.resource import ResourceDescriptor, descriptor_in
+from kancha.workflows.tagging import full_name
 
+_UNTYPED_STATE = "kancha.workflows.context.state_store.DictState"  # By name, since its package imports this module.
 _STREAMS = (abc.AsyncIterator, abc.AsyncIterable, abc.AsyncGenerator)
 
 
@@ -72,7 +74,7 @@ class _Signature:
         elif getattr(get_origin(hint) or hint, "__is_context__", False):
             self.context = name
             models = (kind for kind in get_args(hint) if isinstance(kind, type) and issubclass(kind, BaseModel))
-            self.state_type = next(models, None)
+            self.state_type = next((kind for kind in models if full_name(kind) != _UNTYPED_STATE), None)
         elif getattr(hint, "__provided_by_host__", False):
             self.provided[name] = hint
         elif _listed_events(hint):

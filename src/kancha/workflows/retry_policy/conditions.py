@@ -99,7 +99,8 @@ class retry_if_exception_cause_type(retry_if_exception_type):
     def __call__(self, error: BaseException) -> bool:
         causes: dict[int, BaseException] = {}
         while error.__cause__ is not None and id(error.__cause__) not in causes:
-            error = causes[id(error.__cause__)] = error.__cause__
+            error = error.__cause__
+            causes[id(error)] = error
         return any(map(super().__call__, causes.values()))
 
 
