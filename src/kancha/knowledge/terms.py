@@ -9,6 +9,8 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _TOKEN = re.compile(f"[{_UNSPACED}]|[A-Za-z]{{1,8}}|\\d{{1,3}}|[^\\W{_UNSPACED}]{{1,2}}|\\S")
 
+_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
+
 _STEMMER = (
     TextAnalyzerBuilder(Tokenizer.simple())
     .filter(Filter.remove_long(64))
@@ -26,6 +28,10 @@ def terms(text: str) -> list[str]:
     return _STEMMER.analyze(text)
 
 
+def stem(word: str) -> str:
+    return "".join(terms(word))
+
+
 STOP_TERMS = frozenset(
     terms(
         """a about also am an and any are as at be been being but by can could d did do does for from had has have he
@@ -39,6 +45,11 @@ STOP_TERMS = frozenset(
 def content_terms(text: str) -> list[str]:
     """The terms that say what a text is about."""
     return [term for term in terms(text) if term not in STOP_TERMS]
+
+
+def names(text: str) -> set[str]:
+    """The terms of the words that have a capital in the middle of a sentence."""
+    return set(terms(" ".join(_NAME.findall(text))))
 
 
 def count_tokens(text: str) -> int:
