@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kancha.core import sentences as module
 from kancha.core.sentences import SentenceStream, sentence_spans, sentences
 
 
@@ -35,3 +36,13 @@ def test_a_stream_finds_the_sentences_of_the_whole_text(pieces):
     stream, text = SentenceStream(), "".join(pieces)
     found = [sentence for piece in pieces for sentence in stream.feed(piece)] + stream.close()
     assert found == [(start, text[start:end]) for start, end in sentence_spans(text)]
+
+
+@pytest.mark.parametrize("piece", ["word ", "a.b", "e.g. this ", ".", "Dr. Dr. "])
+def test_a_long_sentence_is_not_read_again_for_each_piece(monkeypatch, piece):
+    read = []
+    monkeypatch.setattr(module, "sentence_spans", lambda text: read.append(len(text)) or sentence_spans(text))
+    stream = SentenceStream()
+    assert not any(stream.feed(piece) for _ in range(2000))
+    assert stream.feed("end. Next") == [(0, piece * 2000 + "end.")]
+    assert sum(read) < 200 * 2000

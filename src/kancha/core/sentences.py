@@ -19,6 +19,7 @@ _ABBREVIATION = re.compile(
 _LIST_NUMBER = re.compile(r"[\s#*]*\d{1,3}")
 _MAY_END = re.compile(r"[.!?…。！？\n]")
 _LOOK_BACK = 32
+_TAIL = 4 * _LOOK_BACK
 
 
 def sentence_spans(text: str) -> list[Span]:
@@ -41,23 +42,29 @@ class SentenceStream:
     """Finds the sentences of a text that arrives in pieces. A sentence is closed once the next one has begun."""
 
     def __init__(self) -> None:
-        self._open = ""
+        self._open: list[str] = []
+        self._tail = ""
         self._offset = 0
 
     def feed(self, piece: str) -> list[tuple[int, str]]:
         """The sentences that `piece` closes, each with its offset in the whole text."""
-        self._open += piece
-        if not _MAY_END.search(self._open, max(0, len(self._open) - len(piece) - _LOOK_BACK)):
+        self._open.append(piece)
+        seen, recent = len(self._tail), self._tail + piece
+        self._tail = recent[-_TAIL:]
+        # The open sentence may be very long, so it is read again only when its tail shows that another has begun.
+        if not (_MAY_END.search(recent) and len(spans := sentence_spans(recent)) > 1 and spans[-1][0] >= seen):
             return []
-        spans = sentence_spans(self._open)
-        return self._take(spans[:-1], spans[-1][0]) if len(spans) > 1 else []
+        text = "".join(self._open)
+        *closed, (rest, _) = sentence_spans(text)
+        return self._take(text, closed, rest)
 
     def close(self) -> list[tuple[int, str]]:
-        return self._take(sentence_spans(self._open), len(self._open))
+        text = "".join(self._open)
+        return self._take(text, sentence_spans(text), len(text))
 
-    def _take(self, spans: list[Span], rest: int) -> list[tuple[int, str]]:
-        taken = [(self._offset + start, self._open[start:end]) for start, end in spans]
-        self._open, self._offset = self._open[rest:], self._offset + rest
+    def _take(self, text: str, spans: list[Span], rest: int) -> list[tuple[int, str]]:
+        taken = [(self._offset + start, text[start:end]) for start, end in spans]
+        self._open, self._tail, self._offset = [text[rest:]], text[rest:][-_TAIL:], self._offset + rest
         return taken
 
 
