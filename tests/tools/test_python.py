@@ -56,3 +56,23 @@ def test_a_signature_that_json_cannot_fill_is_a_config_error():
     for function in (lock, lambda *many: None):
         with pytest.raises(ConfigError, match="cannot be given as JSON"):
             PythonTool("lock", function, 5)
+
+
+async def test_a_cancellation_inside_the_function_is_a_failure_and_one_from_outside_is_not():
+    started = asyncio.Event()
+
+    async def wait(give_up: bool):
+        work = asyncio.create_task(asyncio.Event().wait())
+        work.cancel() if give_up else started.set()
+        await work
+
+    tool = PythonTool("wait", wait, 30)
+    result = await tool.call('{"give_up": true}')
+    assert result.failed
+    assert "CancelledError" in result.text
+
+    call = asyncio.create_task(tool.call('{"give_up": false}'))
+    await started.wait()
+    call.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await call

@@ -45,7 +45,9 @@ class PythonTool:
             async with asyncio.timeout(self._timeout) as deadline:
                 result = await self._run(values)
             text = result if isinstance(result, str) else pydantic_core.to_json(result, fallback=str).decode()
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise  # We are being cancelled. Otherwise it was something that the function waited for.
             reason = (
                 f"no result after {self._timeout:g} s" if deadline.expired() else f"{type(error).__name__}: {error}"
             )
