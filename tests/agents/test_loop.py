@@ -136,11 +136,30 @@ async def test_an_answer_that_does_not_fit_the_agents_schema_is_an_error(open_cl
 
 
 async def test_a_bad_schema_is_the_callers_error_and_is_never_fetched(project, model, upstream):
-    with pytest.raises(RequestError, match="not valid JSON Schema"):
+    with pytest.raises(RequestError, match="has no type 'text'"):
         await project.agent("plain").run("Hi", output={"type": "text"})
-    model.add("{}")
-    with pytest.raises(RequestError, match=r"\$ref that leads outside"):
+    with pytest.raises(RequestError, match="leads nowhere"):
         await project.agent("plain").run("Hi", output={"$ref": f"{upstream}/models"})
+    model.add("{}")
+    with pytest.raises(RequestError, match="in a circle"):
+        await project.agent("plain").run("Hi", output={"$ref": "#"})
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"pattern": r"^\p{L}+$"}, "Ñusta", "R2"),
+        ({"pattern": r"^(?=.*\p{Lu})(?<name>[\p{L} -]+)$"}, "José-María", "josé"),
+        ({"pattern": r"^[^\p{Script=Han}]\P{L}\u{1F600}$"}, "a1😀", "山1😀"),
+        ({"patternProperties": {r"^\p{Ll}+$": {}}, "additionalProperties": False}, {"año": 1}, {"AÑO": 1}),
+    ],
+)
+async def test_a_schemas_patterns_are_read_as_ecmascript_reads_them(open_clerk, model, schema, good, bad):
+    project = await open_clerk(output_schema=schema)
+    model.add(json.dumps(good), json.dumps(bad))
+    assert (await project.agent("plain").run("Hi", output=schema)).parsed == good
+    with pytest.raises(UpstreamError, match="does not fit"):
+        await project.agent("clerk").run("Hi")
 
 
 async def test_a_stream_tells_of_the_same_response_as_a_plain_run(project, model):

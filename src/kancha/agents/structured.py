@@ -11,14 +11,11 @@ from kancha.core.model import OutputFormat
 def check_format(output: OutputFormat) -> None:
     if output.schema is None:
         return
-    import jsonschema  # 80 ms, which only a request with a schema pays.
+    from kancha.config.output_schema import flaws  # 80 ms, which only a request with a schema pays.
 
-    try:
-        jsonschema.validators.validator_for(output.schema).check_schema(output.schema)
-    except jsonschema.SchemaError as error:
-        raise RequestError(
-            f"The output schema is not valid JSON Schema at {error.json_path}: {error.message[:200]}."
-        ) from None
+    for path, problem in flaws(output.schema):
+        where = ".".join(["$", *path])[:200]
+        raise RequestError(f"The output schema cannot be used, at {where}. {problem}", code="invalid_json_schema")
 
 
 def parse(text: str, output: OutputFormat, model: str) -> Any:
@@ -46,8 +43,12 @@ def _misfit(value: Any, output: OutputFormat) -> str | None:
     import jsonschema
     import referencing.exceptions
 
+    from kancha.config.output_schema import dialect
+    from kancha.config.patterns import with_python_patterns
+
+    alphabet = {*orjson.dumps(value).decode(), *map(chr, range(32))}  # JSON escapes the control characters.
     # An empty registry, so that a `$ref` in the caller's schema can never make us fetch a URL.
-    validator = jsonschema.validators.validator_for(output.schema)(output.schema, registry=referencing.Registry())
+    validator = dialect(output.schema)(with_python_patterns(output.schema, alphabet), registry=referencing.Registry())
     try:
         error = jsonschema.exceptions.best_match(validator.iter_errors(value))
     except (referencing.exceptions.Unresolvable, RecursionError):
