@@ -1,7 +1,12 @@
+import json
+
 import openai
 import pytest
 
-from kancha.testing import Call, Cut, Say
+from kancha import Project
+from kancha.core.model import Text
+from kancha.server.openai import chat_format
+from kancha.testing import Call, Cut, Say, ScriptedModel
 
 ANSWER = "Employees get 27 days of paid annual leave. Enjoy Peru."
 LEAVE = [{"role": "user", "content": "How many days of annual leave do I get?"}]
@@ -65,3 +70,30 @@ async def test_a_cut_stream_ends_in_an_error_and_never_in_done(server, model, na
     assert not any(sign in text for sign in ("[DONE]", '"stop"'))
     with pytest.raises(openai.APIError, match="stopped before its reply was complete"):
         await complete(server.sdk, True, model=name, messages=LEAVE)
+
+
+class Talkative(ScriptedModel):
+    """Says something before its first call."""
+
+    async def stream(self, request):
+        if not self.requests:
+            yield [Text("Let me look.")]
+        async for deltas in super().stream(request):
+            yield deltas
+
+
+async def test_text_before_and_after_a_servers_call_is_kept_apart(write_project):
+    async with Project.open(write_project(), models={"default": Talkative(Call("look"), ANSWER)}) as project:
+        events = [event async for event in project.agent("helper").stream(LEAVE)]
+    response, text = events[-1].response, f"Let me look.\n\n{ANSWER}"
+    [citation] = response.citations
+    assert text[citation["start_index"] : citation["index"]] == ANSWER[:43]
+    assert chat_format.completion(response, "")["choices"][0]["message"]["content"] == response.text == text
+    chunks = chat_format.ChunkWriter("", include_usage=False).encode(events).split(b"data: ")[1:-1]
+    assert "".join(json.loads(chunk)["choices"][0]["delta"].get("content", "") for chunk in chunks) == text
+
+
+@pytest.mark.parametrize("fields", [{"seed": 2**63}, {"seed": "9" * 30}, {"logit_bias": {"1": "9" * 30}}])
+async def test_a_number_that_no_provider_takes_is_the_callers_error(sdk, fields):
+    with pytest.raises(openai.BadRequestError, match=next(iter(fields))):
+        await sdk.chat.completions.create(model="plain", messages=LEAVE, **fields)

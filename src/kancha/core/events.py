@@ -10,6 +10,8 @@ from typing import Any, Literal
 from kancha.core.items import Citation, Item, Quote, Source, text_of
 from kancha.core.model import FinishReason, Usage
 
+BETWEEN_MESSAGES = "\n\n"
+
 
 @dataclass(slots=True)
 class Response:
@@ -27,7 +29,8 @@ class Response:
 
     @property
     def text(self) -> str:
-        return "".join(text_of(item) for item in self.output if item["type"] == "message")
+        """Of all messages, with a blank line between those that came before and after a tool call."""
+        return BETWEEN_MESSAGES.join(filter(None, [text_of(item) for item in self.output if item["type"] == "message"]))
 
     @property
     def citations(self) -> list[Citation]:
@@ -36,12 +39,12 @@ class Response:
         offset = 0
         for item in self.output:
             for part in item["content"] if item["type"] == "message" else ():
-                if part["type"] == "output_text":
+                if part["type"] == "output_text" and part["text"]:
                     found += [
                         {**cited, "start_index": cited["start_index"] + offset, "index": cited["index"] + offset}
                         for cited in part["annotations"]
                     ]
-                    offset += len(part["text"])
+                    offset += len(part["text"]) + len(BETWEEN_MESSAGES)
         return found
 
     @property

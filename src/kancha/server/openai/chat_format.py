@@ -1,6 +1,15 @@
 """A response and its events, as a chat completion and its chunks."""
 
-from kancha.core.events import ArgumentsDelta, Event, Finished, ItemAdded, Response, Started, TextDelta
+from kancha.core.events import (
+    BETWEEN_MESSAGES,
+    ArgumentsDelta,
+    Event,
+    Finished,
+    ItemAdded,
+    Response,
+    Started,
+    TextDelta,
+)
 from kancha.core.items import Citation, FunctionCall, Json, place
 from kancha.core.model import Usage
 from kancha.server.exchange import event
@@ -30,6 +39,7 @@ class ChunkWriter:
         self._head: Json = {}
         self._role = {"role": "assistant"}
         self._call_numbers: dict[int, int] = {}
+        self._message: int | None = None
 
     def encode(self, events: list[Event]) -> bytes:
         return b"".join([self._encode(happened) for happened in events])
@@ -37,7 +47,9 @@ class ChunkWriter:
     def _encode(self, happened: Event) -> bytes:
         match happened:
             case TextDelta():
-                return self._chunk({"content": happened.delta})
+                gap = "" if self._message in (None, happened.index) else BETWEEN_MESSAGES
+                self._message = happened.index
+                return self._chunk({"content": gap + happened.delta})
             case Started():
                 self._head = _head(happened.response, "chat.completion.chunk")
             case ItemAdded(item=item):
