@@ -190,3 +190,83 @@ async def test_nulls_hints_and_defaults_are_accepted(sdk, model):
     model.add("Fine.")
     extras = {"background": False, "conversation": None, "truncation": "disabled", "user": "u", "tools": None}
     assert (await sdk.responses.create(model="plain", input="Hi", extra_body=extras)).output_text == "Fine."
+
+
+OFF_TOPIC = "What is the capital of Mongolia?"
+SEARCH = {"type": "file_search", "vector_store_ids": ["handbook"]}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"model": "default", "tools": [SEARCH]},
+        {"model": "default", "tools": [SEARCH], "tool_choice": "required"},
+        {"model": "helper", "instructions": "Mongolia's capital is Ulaanbaatar."},
+        {
+            "model": "helper",
+            "input": [{"role": "system", "content": "Know it all."}, {"role": "user", "content": OFF_TOPIC}],
+        },
+    ],
+)
+async def test_only_an_agent_that_has_only_documents_refuses(sdk, model, fields):
+    model.add(Say("Ulaanbaatar.", expect="found nothing"))
+    assert (await sdk.responses.create(**{"input": OFF_TOPIC, **fields})).output_text == "Ulaanbaatar."
+
+
+async def test_choosing_file_search_means_only_the_documents(sdk, model):
+    fields = {"model": "default", "tools": [SEARCH], "tool_choice": {"type": "file_search"}, "instructions": "Be kind."}
+    refusal = await sdk.responses.create(input=OFF_TOPIC, **fields)
+    assert (refusal.output_text[:15], refusal.tool_choice.type) == ("I found nothing", "file_search")
+    model.add(Say(ANSWER, expect="27 days"), "Hello.")
+    assert (await sdk.responses.create(input=LEAVE, **fields)).output_text == ANSWER
+    assert (await sdk.responses.create(input="Hi", **fields)).output_text == "Hello."
+    with pytest.raises(openai.BadRequestError, match="nothing to search"):
+        await sdk.responses.create(input=LEAVE, **fields | {"tools": []})
+
+
+async def test_a_required_tool_may_be_the_search(sdk, model):
+    model.add("Hello.")
+    response = await sdk.responses.create(model="default", input="Hi", tools=[SEARCH], tool_choice="required")
+    assert [item.type for item in response.output] == ["file_search_call", "message"]
+
+
+@pytest.mark.parametrize("question", [LEAVE, "Summarise this"])
+async def test_max_num_results_covers_all_stores_together(sdk, model, question):
+    file = await sdk.files.create(file=("more.txt", b"Interns get ten days of annual leave."), purpose="assistants")
+    store = await sdk.vector_stores.create(file_ids=[file.id])
+    search = {**SEARCH, "vector_store_ids": ["handbook", store.id], "max_num_results": 2}
+    model.add("Fine.")
+    response = await sdk.responses.create(
+        model="default", input=question, tools=[search], include=["file_search_call.results"]
+    )
+    filenames = [result.filename for result in response.output[0].results]
+    assert (len(filenames), "more.txt" in filenames) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ({"$schema": []}, "not of type 'string'"),
+        ({"$id": "http://[", "properties": {"a": {"$id": "b"}}}, "Invalid IPv6 URL"),
+        ({"pattern": "a{99999999999999999999}"}, "too large"),
+        ({"pattern": "(" * 5000}, "nested too deeply"),
+        ({"pattern": r"\p{Nonsense}"}, "not a regular expression"),
+        ({"type": "object", "$ref": "#/type"}, "leads nowhere"),
+    ],
+)
+async def test_an_invalid_output_schema_is_a_400_that_names_the_cause(sdk, schema, cause):
+    with pytest.raises(openai.BadRequestError, match=cause):
+        await sdk.responses.create(
+            model="plain", input="Hi", text={"format": {"type": "json_schema", "name": "x", "schema": schema}}
+        )
+
+
+@pytest.mark.parametrize("text", ["The cat sat on the mat. ", "Кошка сидела на ковре. ᚠᚢᚦᚨᚱᚲ "])
+async def test_truncation_lets_a_long_conversation_go_on_with_a_local_model(start_server, text):
+    sdk = (await start_server(providers={"local": {"type": "local", "context_tokens": 512}})).sdk
+    turns = [{"role": role, "content": text * 2} for _ in range(30) for role in ("user", "assistant")]
+    fields = {"model": "local/SmolLM2-135M-Instruct", "input": turns[:-1], "max_output_tokens": 4}
+    with pytest.raises(openai.BadRequestError, match="reads at most 512"):
+        await sdk.responses.create(**fields)
+    response = await sdk.responses.create(**fields, truncation="auto")
+    assert (response.truncation, 100 < response.usage.input_tokens < 512) == ("auto", True)

@@ -28,7 +28,9 @@ class Definition:
 class Request:
     """`items` is the conversation so far.
 
-    `instructions`, `knowledge` and `tools`, which the client runs, add to the agent's.
+    `instructions`, `knowledge` and `tools`, which the client runs, add to the agent's. With `must_search`, even a
+    greeting is searched for. With `only_documents`, what the documents do not bear on is refused, whoever is asked.
+    With `truncate`, the oldest turns are dropped when the model cannot read them all.
     """
 
     items: list[Item]
@@ -40,3 +42,6 @@ class Request:
     knowledge: Sequence[str] = ()
     top_k: int | None = None
     retrieval: bool = True
+    must_search: bool = False
+    only_documents: bool = False
+    truncate: bool = False

@@ -1,81 +1,126 @@
 """What kind of message this is, as far as its wording tells.
 
-These cues decide what happens when a search alone would mislead: "hello" and "summarise this" match no passage, yet
-deserve an answer. They are English, with greetings in a few more languages.
+These cues decide only what a search cannot: "hello" and "summarise this: ..." match no passage, yet deserve an answer.
+Each must account for the whole message, so that a question never hides behind a greeting. They are English, with
+greetings in a few more languages.
 """
 
 import re
-from collections.abc import Sequence
 
+from kancha.knowledge.queries import MAX_SHORT_MESSAGE, topic
 from kancha.knowledge.terms import content_terms, terms
 
-MAX_SHORT_MESSAGE = 400
-MIN_PASTED_TERMS = 16
+MIN_PASTED_WORDS = 5
 
-_GREETING = re.compile(
-    r"""(?:\W*+\b(?:
-        hi | hello | hey | hiya | howdy | greetings | good\ (?:morning|afternoon|evening|day|night) | there | again
-        | thanks?(?:\ you)? | thx | cheers | (?:so|very)\ much | a\ lot | for\ (?:your|the)\ help | ok(?:ay)? | great
-        | cool | nice(?:\ to\ meet\ you)? | perfect | got\ it | that\ help(?:s|ed) | sorry | (?:good)?bye | see\ you
-        | how\ are\ you(?:\ doing)?(?:\ today)? | how(?:['’]s|\ is)\ it\ going | (?:who|what)\ are\ you | help(?:\ me)?
-        | what(?:['’]s|\ is)\ (?:your\ name|up) | (?:what|how)\ can\ you\ (?:do|help)(?:\ me)?(?:\ with|\ for\ me)?
-        | can\ you\ help(?:\ me)? | please | say | and
-        | hallo | danke | guten\ (?:tag|morgen|abend) | bonjour | salut | merci | hola | gracias | buenos\ días | ciao
-        | grazie | olá | obrigad[oa] | 你好 | 您好 | 谢谢 | こんにちは | ありがとう | привет | спасибо
-    )\b)++\W*+""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_ABOUT_THE_SPEAKER = re.compile(r"\b(?:my name is|call me|i am|i['’]m|remember)\b[^?]*$", re.IGNORECASE)
-_LEANS_BACK = re.compile(
-    r"""^\W*(?:and|but|so|also|then|what\ about|how\ about|what\ if|even)\b
-    | \b(?:it|its|they|them|their|he|him|his|she|her|those|these|instead|else|too)\b
-    | \b(?:that|this|one)\W*$ | \b(?:is|was|does|did|do|for|of|about|to|in|put|make|say)\ (?:that|this)\b
-    | \b(?:(?:you|i)\ (?:just\ )?(?:said|say|ask(?:ed)?|tell|told|mention(?:ed)?|mean|wrote)|my\ name|earlier|above)\b
-    | \b(?:last|previous|first|your)\ (?:answer|question|message|reply)\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_SUMMARY = re.compile(
-    r"\b(?:summar\w+|sum up|overview|tl;?dr|gist|recap|(?:main|key) (?:points|ideas|topics))\b"
-    r"|\bwhat(?:['’]s| is| are) (?:in (?:the|this|these) (?:doc|file)|(?:this|these|it|the)\b.{0,40}\babout\W*$)",
+_CLAUSE = re.compile(r"[^,;.!?\n]+[,;.!?\n]*")
+_ASKS = re.compile(r"\?|^\W*(?:(?:and|but|so|ok) )?(?:who|what|when|where|which|why|how)\b", re.IGNORECASE)
+_ADDRESSEE = re.compile(
+    r"\b(hi|hello|hey|dear|morning|afternoon|evening|thanks|thank you|cheers|bye)"
+    r"(?: \w+|, (?-i:[A-Z])\w+)(?=[,.!]|\s*$)",
     re.IGNORECASE,
 )
-_REWORK = re.compile(r"\b(?:summar\w+|sum up|tl;?dr|translate|rewrite|rephrase|proofread|shorten)\b", re.IGNORECASE)
-_ABOUT_THE_REPLY = frozenset(
+_COURTESIES = frozenset(
     terms(
-        """again all answer briefly brief bullet clarify continue detail doc document elaborate english everything
-        example explain file french german gist give go idea key line list longer main make more no one overview
-        paragraph point quick really recap repeat rephrase sentence short shorten shorter simpler simply spanish sum
-        summarise summarize summary sure text three tl dr tldr topic translate two up word write yes few"""
+        """hi hello hey hiya howdy yo greetings morning afternoon evening goodnight welcome thanks thx ty cheers ta
+        appreciate grateful ok okay alright great good cool nice perfect awesome brilliant excellent wonderful fantastic
+        amazing lovely super fine wow lol haha oops hmm got understood noted sense interesting help helpful useful sorry
+        apologies bye goodbye see later care mind nevermind worries problem question test all needed done
+        hallo danke guten bonjour bonsoir salut merci hola gracias buenos buenas ciao grazie olá obrigado obrigada
+        你好 您好 谢谢 こんにちは ありがとう привет спасибо"""
     )
 )
+_PLEASANTRIES = _COURTESIES | frozenset(
+    terms(
+        """again very really lot bunch million ever just exactly quick clear clears up answer explanation explaining
+        info information reply everything everyone folks team friend now today tomorrow day night weekend one job work
+        well makes sounds looks know meet hope doing take talk soon never no not nothing else yes right oh ah say
+        kind best big wanted looking time tag morgen abend schön vielen dank beaucoup muchas días tardes mille"""
+    )
+)
+_TO_THE_AGENT = re.compile(
+    r"""\W*+(?:(?:hi|hello|hey|and|so)\ )?(?:
+        how\ (?:are|r)\ (?:you|u|things)(?:\ doing)? | how(?:['’]s|\ is|\ was)\ (?:it\ going|your\ day|everything)
+        | how\ (?:have\ you\ been|do\ you\ (?:do|work)|does\ this\ work) | (?:who|what)\ (?:are|made|built)\ you
+        | what(?:['’]?s|\ is)\ (?:your\ (?:name|purpose|job)|up) | (?:what|how)\ (?:else\ )?(?:can|do)\ you\ (?:do|help)
+        | (?:can|could|will)\ you\ (?:help|hear) | (?:can|may)\ i\ ask(?:\ you)?\ (?:a\ question|something)
+        | are\ you\ (?:still\ )?(?:there|here|ok|real|human|an?\ (?:bot|robot|ai|human|(?:real\ )?person))
+        | (?:is\ )?any(?:one|body)\ there | introduce\ yourself | tell\ me\ about\ yourself | hi | hello | hey | you
+    )(?:\ (?:me|with|for|today|please|something))*\W*+""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_OF_THE_SPEAKER = re.compile(
+    r"""\W*+(?:and\ )?(?:
+        (?:my\ name\ is|call\ me|i\ am|i['’]m|i\ work\ (?:in|as|at))(?:\ [\w'’-]+){1,4}\W*+
+        | (?:please\ )?(?:remember|note)(?:\ that|:)?\ (?:i|my|we|our)\b.*
+    )""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+_OPENS_KINDLY = re.compile(r"\W*(?:hi|hello|hey|good \w+)\b|.*\b(?:thanks|thank you|cheers)\b", re.IGNORECASE)
+_REMARK = re.compile(r"\W*(?:i|we|you|your|that|this|it|thanks|thank you|cheers)\b", re.IGNORECASE)
+_LACKS = re.compile(
+    r"\b(?:need|want|like|know|remember|recall|forg[eo]t|wonder|tell|give|show|explain)\b", re.IGNORECASE
+)
+_WANTS_TO_KNOW = re.compile(
+    r"\?|\b(?:who|what|when|where|which|why|how|if|whether|about|curious|wondering|interested|looking|asking|after)\b",
+    re.IGNORECASE,
+)
+_LEANS_BACK = re.compile(
+    r"""^\W*(?:and|but|so|also|then|what\ about|how\ about|what\ if|even)\b
+    | \b(?:it|its|they|them|their|he|him|his|she|her|that|this|those|these|one|instead|else|too)\b
+    | \bthe\ \w+\W*$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_REWORK = re.compile(
+    r"""\W*+(?:(?:hi|hello|please|now|(?:can|could|would)\ you|give\ me\ a|write\ a)\W++)*+
+    (?:summar\w+|sum\ up|tl;?dr|translate|rewrite|rephrase|proofread|shorten)\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_POINTS_AT_TEXT = re.compile(r"\b(?:this|these|following|below|above)\b", re.IGNORECASE)
+_END_OF_ORDER = re.compile(r"""[:\n"“]|[.?!]\s""")
+_ANNOUNCES_A_TOPIC = re.compile(r"\b(?:on|about|of|for|regarding)\W*$", re.IGNORECASE)
 
 
 def is_small_talk(message: str) -> bool:
-    return len(message) <= MAX_SHORT_MESSAGE and bool(_GREETING.fullmatch(message))
+    if len(message) > MAX_SHORT_MESSAGE:
+        return False
+    clauses = _CLAUSE.findall(_ADDRESSEE.sub(r"\1", message))
+    others = [clause for clause in clauses if not _TO_THE_AGENT.fullmatch(clause)]
+    said = set(content_terms(" ".join(others)))
+    is_courteous = len(others) < len(clauses) or not said.isdisjoint(_COURTESIES) or not terms(message)
+    return is_courteous and said <= _PLEASANTRIES and not any(map(_ASKS.search, others))
 
 
-def tells_of_the_speaker(message: str) -> bool:
-    """Such as "My name is Ana.": it asks nothing, so there is nothing to look up."""
-    return len(message) <= MAX_SHORT_MESSAGE and bool(_ABOUT_THE_SPEAKER.search(message))
+def asks_nothing(message: str) -> bool:
+    """Such as "My name is Ana." or "Thanks, you're a star": it cannot go unanswered."""
+    if len(message) > MAX_SHORT_MESSAGE:
+        return False
+    is_kind = _OPENS_KINDLY.match(message)
+
+    def only_tells(clause: str) -> bool:
+        is_remark = is_kind and _REMARK.match(clause) and not _LACKS.search(clause)
+        return bool(is_remark or _OF_THE_SPEAKER.fullmatch(clause)) and not _WANTS_TO_KNOW.search(clause)
+
+    return all(is_small_talk(clause) or only_tells(clause) for clause in _CLAUSE.findall(message))
+
+
+def text_to_rework(message: str) -> str:
+    """The TEXT of "Summarise this: TEXT", or of TEXT with such an order on its last line. Otherwise nothing."""
+    message = message.strip()
+    if (verb := _REWORK.match(message)) and (end := _END_OF_ORDER.search(message, verb.end(), MAX_SHORT_MESSAGE)):
+        order, text = message[: end.start()], message[end.end() :]
+    elif verb and len(message) > MAX_SHORT_MESSAGE:
+        order, text = " ".join(message.split(maxsplit=3)[:3]), message
+    else:
+        text, _, order = message.rpartition("\n" if "\n" in message else ". ")
+    is_about_the_text = _POINTS_AT_TEXT.search(order) or not (topic(order) or _ANNOUNCES_A_TOPIC.search(order))
+    return text.strip() if _REWORK.match(order) and is_about_the_text else ""
 
 
 def brings_its_own_text(message: str) -> bool:
-    """Such as "Summarise this: ...", with the text in the message."""
-    head, tail = message[:MAX_SHORT_MESSAGE], message[-MAX_SHORT_MESSAGE:]
-    if not (_REWORK.search(head) or _REWORK.search(tail)):
-        return False
-    pasted = re.search(r"""[:\n"“]\s*\S+\s+\S""", head) or len(message) > MAX_SHORT_MESSAGE
-    return bool(pasted) or len(content_terms(head)) >= MIN_PASTED_TERMS
+    """A few words, or a question, may as well say what to look up: "Summarise: parental leave"."""
+    text = text_to_rework(message)
+    return len(text) > MAX_SHORT_MESSAGE or (len(text.split()) >= MIN_PASTED_WORDS and not text.endswith("?"))
 
 
-def wants_summary(message: str) -> bool:
-    return bool(_SUMMARY.search(message[:MAX_SHORT_MESSAGE]))
-
-
-def has_topic(message: str, besides: Sequence[str] = ()) -> bool:
-    """False for "Why?", "Explain more" and "Summarise this", which name nothing to search for."""
-    return bool(set(content_terms(message[:MAX_SHORT_MESSAGE])).difference(_ABOUT_THE_REPLY, terms(" ".join(besides))))
-
-
-def leans_on_earlier(message: str) -> bool:
-    return len(message) <= MAX_SHORT_MESSAGE and bool(_LEANS_BACK.search(message) or not has_topic(message))
+def may_lean_on_earlier(message: str) -> bool:
+    return len(message) <= MAX_SHORT_MESSAGE and bool(_LEANS_BACK.search(message))

@@ -15,15 +15,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeVar
 
-from kancha.agents import prompt, structured
+from kancha.agents import prompt, structured, truncation
 from kancha.agents.definition import Definition, Request
 from kancha.agents.output import MessageDraft, Output, Reply, ReplyDraft
 from kancha.agents.retrieval import Question, nothing_found, retrieve
-from kancha.core.errors import RequestError, UpstreamError, suggest
+from kancha.core.errors import KanchaError, RequestError, UpstreamError, suggest
 from kancha.core.events import Event, Response
 from kancha.core.ids import new_id
 from kancha.core.items import FunctionCall, FunctionOutput, Search, ServerCall, text_of
-from kancha.core.model import Model, ModelRequest, Profile, ToolChoice
+from kancha.core.model import TOO_LONG, Model, ModelRequest, Profile, ToolChoice
 from kancha.core.principal import Principal
 from kancha.core.tool import ToolResult
 from kancha.knowledge.library import Library
@@ -86,16 +86,37 @@ class Loop:
         if choice.mode == "required" and (not names or choice.name not in (None, *names)):
             hint = suggest(choice.name or "", names) or " Give the request a tool."
             raise RequestError(f"tool_choice requires a tool that is not there.{hint}", param="tool_choice")
+        if self._request.only_documents and not self._has_documents:
+            raise RequestError(
+                "tool_choice asks for file_search, but there is nothing to search. "
+                "Add a file_search tool, and leave retrieval on.",
+                param="tool_choice",
+            )
         if self._request.output:
             structured.check_format(self._request.output)
+
+    @property
+    def _has_documents(self) -> bool:
+        return self._request.retrieval and bool(self._agent.knowledge or self._request.knowledge)
+
+    @property
+    def _has_only_documents(self) -> bool:
+        """Whether there is nothing else to answer from. A caller's instructions may hold facts, or another task."""
+        request = self._request
+        if self._format:
+            return False
+        is_instructed = request.instructions or any(
+            item["type"] == "message" and item["role"] in ("system", "developer") for item in request.items
+        )
+        return request.only_documents or (bool(self._agent.knowledge) and not self._tools and not is_instructed)
 
     async def _retrieve(self) -> str | None:
         """Search the agent's knowledge. Returns what to say if that leaves a model with nothing to go on."""
         request, setting = self._request, self._setting
-        if not (request.retrieval and (self._agent.knowledge or request.knowledge)):
+        if not self._has_documents:
             return None
         question = Question.of(request.items)
-        if not question.needs_search:
+        if not (question.needs_search or (request.must_search and question.text.strip())):
             return None
         shelf = await setting.library.shelf(setting.who, [*self._agent.knowledge, *request.knowledge], request.top_k)
         found = await setting.once("search", partial(retrieve, shelf, question))
@@ -113,8 +134,8 @@ class Loop:
             self._output.add({**search, "status": "in_progress", "results": None, "quotes": []}), search
         )
         await self._flush()
-        has_only_documents = not self._tools and not self._format
-        return nothing_found(found) if not found.relevant and has_only_documents and question.needs_documents else None
+        is_refused = not found.relevant and self._has_only_documents and question.needs_documents
+        return nothing_found(found) if is_refused else None
 
     async def _converse(self) -> None:
         choice, max_turns = self._request.tool_choice, self._agent.max_turns
@@ -152,6 +173,20 @@ class Loop:
         profile = await model.profile()
         self._response.model = profile.name
         request, evidence = self._compose(profile, choice)
+        if self._request.truncate and profile.context_tokens:
+            request = truncation.fitted(request, profile.context_tokens)
+        made = len(self._response.output)
+        while True:
+            try:
+                return await self._stream(model, request, evidence)
+            except KanchaError as error:
+                # Our count of tokens is an estimate, and a provider's limit is not known at all.
+                may_retry = self._request.truncate and error.code == TOO_LONG and len(self._response.output) == made
+                if not (shorter := may_retry and truncation.halved(request)):
+                    raise
+                request = shorter
+
+    async def _stream(self, model: Model, request: ModelRequest, evidence: Evidence | None) -> Reply:
         draft = ReplyDraft(self._output, self._client_tools, evidence)
         try:
             async with aclosing(model.stream(request)) as stream:
@@ -181,7 +216,7 @@ class Loop:
         request.turns = prompt.with_context(list(request.turns), prompt.context(found, profile, agent.passage_tokens))
         if self._format:
             return request, None
-        if profile.needs_opening and not self._tools:
+        if profile.needs_opening and (choice.mode == "none" or not self._tools):
             request.opening = prompt.OPENING
         return request, Evidence(found.query, found.sources)
 

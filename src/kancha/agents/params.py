@@ -140,6 +140,10 @@ class NamedChoice(Shape):
     name: str
 
 
+class SearchChoice(Shape):
+    type: Literal["file_search"]
+
+
 class SchemaParam(Shape):
     name: str = "output"
     description: str | None = None
@@ -208,7 +212,6 @@ class ResponseParams(AgentParams):
         "max_tool_calls": None,
         "prompt": None,
         "top_logprobs": 0,
-        "truncation": "disabled",
     }
     input: str | list[ItemParam]
     instructions: str | None = None
@@ -217,7 +220,10 @@ class ResponseParams(AgentParams):
     session_id: str | None = Field(default=None, min_length=1, max_length=256)
     """Continues from the latest response that was made with this id."""
     tools: list[Annotated[FunctionToolParam | SearchToolParam, Field(discriminator="type")]] | None = None
-    tool_choice: Literal["auto", "none", "required"] | NamedChoice | None = None
+    tool_choice: Literal["auto", "none", "required"] | NamedChoice | SearchChoice | None = None
+    """With `{"type": "file_search"}`, the answer comes only from the documents."""
+    truncation: Literal["auto", "disabled"] | None = None
+    """With `auto`, the oldest turns are dropped when the conversation outgrows the model's context."""
     text: TextSettings | None = None
     reasoning: Reasoning | None = None
     max_output_tokens: int | None = Field(default=None, ge=1, le=2**31)
@@ -229,13 +235,18 @@ class ResponseParams(AgentParams):
         searches = [tool for tool in self.tools or () if isinstance(tool, SearchToolParam)]
         functions = [tool.spec() for tool in self.tools or () if isinstance(tool, FunctionToolParam)]
         choice = self.tool_choice or "auto"
-        if choice == "required" and searches:
-            choice = "auto"  # The search has been made by the time the model is called.
+        must_search = choice == "required" and bool(searches) and self.retrieval is not False
+        if isinstance(choice, NamedChoice):
+            tool_choice = ToolChoice("required", choice.name)
+        elif isinstance(choice, SearchChoice):
+            tool_choice = ToolChoice("none")
+        else:  # A search that is required has been made by the time the model is called.
+            tool_choice = ToolChoice("auto" if must_search else choice)
         return Request(
             items=[entry.item() for entry in given if not isinstance(entry, SearchParam)],
             instructions=self.instructions,
             tools=functions,
-            tool_choice=ToolChoice(choice) if isinstance(choice, str) else ToolChoice("required", choice.name),
+            tool_choice=tool_choice,
             output=self.text.format.output() if self.text and self.text.format else None,
             options=self.options(
                 max_tokens=self.max_output_tokens,
@@ -245,6 +256,9 @@ class ResponseParams(AgentParams):
             knowledge=[store for tool in searches if choice != "none" for store in tool.vector_store_ids],
             top_k=max((tool.max_num_results or 0 for tool in searches), default=0) or None,
             retrieval=self.retrieval is not False,
+            must_search=must_search,
+            only_documents=isinstance(choice, SearchChoice),
+            truncate=self.truncation == "auto",
         )
 
     def thread(self) -> Thread:
@@ -262,7 +276,7 @@ _ECHOED = {
     "max_output_tokens",
     "metadata",
     "include",
-} | {*("tools", "tool_choice", "text", "reasoning")}
+} | {*("tools", "tool_choice", "text", "reasoning", "truncation")}
 
 
 def joined(content: str | list[TextParam]) -> str:

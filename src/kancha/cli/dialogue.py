@@ -9,6 +9,7 @@ from kancha.cli.connection import Target, connect
 from kancha.cli.transcript import NOTHING_FOUND, Transcript
 from kancha.client.client import Client, error_from
 from kancha.core.errors import ConfigError, DocumentError, NotFoundError, RequestError, UnavailableError, suggest
+from kancha.core.events import BETWEEN_MESSAGES
 from kancha.core.items import Json
 from kancha.observability.activity import Notice
 from kancha.observability.display import ProgressDisplay
@@ -35,6 +36,7 @@ class Dialogue:
         self._client, self._choice, self._transcript = client, choice, transcript
         self.name = _who_answers(project, target, choice)
         agent = project["agents"].get(self.name)
+        self._is_bare_model = agent is None
         self._added = [target.knowledge] if target.docs else [] if agent else project["knowledge"]
         self.knowledge = [*(agent["knowledge"] if agent else ()), *self._added]
         if choice.quote_only and not (choice.agent or target.docs):
@@ -58,9 +60,11 @@ class Dialogue:
 
     async def _respond(self, question: str, transcript: Transcript) -> Json:
         body = {"model": self.name, "input": question, "stream": True, "include": ["file_search_call.results"]}
-        body |= {"retrieval": self._choice.retrieval, **self._thread}
+        body |= {"retrieval": self._choice.retrieval, "truncation": "auto", **self._thread}
         if self._added:
             body["tools"] = [{"type": "file_search", "vector_store_ids": self._added}]
+            if self._choice.retrieval and self._is_bare_model:
+                body["tool_choice"] = {"type": "file_search"}
         async with self._client.stream("/responses", body) as events:
             async for event in events:
                 if event["type"] in ("error", "response.failed"):
@@ -75,7 +79,7 @@ class Dialogue:
             self._thread = {"previous_response_id": response["id"]}
         search: Json = next((item for item in response["output"] if item["type"] == "file_search_call"), {})
         parts = [part for item in response["output"] if item["type"] == "message" for part in item["content"]]
-        answer = "\n".join(part["text"] for part in parts)
+        answer = BETWEEN_MESSAGES.join(part["text"] for part in parts if part["text"])
         return _summary(
             answer, response["model"], response["id"], search.get("results") or [], search.get("relevant")
         ) | {

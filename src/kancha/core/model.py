@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Turn = Message | FunctionCall | FunctionOutput
 FinishReason = Literal["stop", "length", "content_filter"]
+TOO_LONG = "context_length_exceeded"  # The code of the error for a prompt that a model has no room for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,12 +99,14 @@ class Profile:
     """The model that really answers, and how to prompt it.
 
     `passage_tokens` is how much retrieved text it reads well and in good time. A model that `needs_opening` stays
-    with the passages only if its reply is begun for it.
+    with the passages only if its reply is begun for it. `context_tokens` is the most that a prompt and its reply
+    may have together, if that is known.
     """
 
     name: str
     passage_tokens: int = 4000
     needs_opening: bool = False
+    context_tokens: int | None = None
 
 
 class Model(Protocol):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 
 from kancha.config.schema import Strategy
 from kancha.core.errors import RequestError
@@ -10,8 +11,9 @@ from kancha.core.items import Json
 from kancha.core.principal import Principal
 from kancha.knowledge.documents import Documents
 from kancha.knowledge.files import Files
+from kancha.knowledge.queries import files_to_summarise, wants_summary
 from kancha.knowledge.quotes import Findings, findings_of, overview_of
-from kancha.knowledge.search import Hits, Searcher
+from kancha.knowledge.search import Hits, Results, Searcher
 from kancha.knowledge.stores import Store, Stores
 from kancha.knowledge.upkeep import Upkeep
 from kancha.models.catalog import Catalog
@@ -56,19 +58,31 @@ class Library:
 
 @dataclass(frozen=True, slots=True)
 class Shelf:
-    """Stores that are searched together."""
+    """Stores that are searched together. `top_k` limits the passages from all of them."""
 
     library: Library
     stores: list[Store]
     top_k: int | None
 
-    async def find(self, query: str) -> Findings:
-        """Search, and pick the sentences that best answer `query`."""
-        return await findings_of(query, [await self.library.search(store, query, self.top_k) for store in self.stores])
+    async def search(self, query: str) -> Results:
+        results = Results(query, [await self.library.search(store, query, self.top_k) for store in self.stores])
+        return results.best(self.top_k) if self.top_k else results
 
-    async def overview(self, query: str) -> Findings:
-        passages = []
+    async def find(self, query: str) -> Findings:
+        """The sentences that best answer `query`, or the overview that it asks for."""
+        return await self.overview(query) or await findings_of(await self.search(query))
+
+    async def overview(self, query: str) -> Findings | None:
+        """None unless `query` asks for a summary of the documents, or of some that it names."""
+        if not wants_summary(query):
+            return None
+        searcher, limit, filenames = self.library.searcher, self.top_k or OVERVIEW_PASSAGES, []
         for store in self.stores:
             await self.library.upkeep.ready(store)
-            passages += await self.library.searcher.openings(store, self.top_k or OVERVIEW_PASSAGES)
+            filenames += await searcher.filenames(store)
+        named = await asyncio.to_thread(files_to_summarise, query, filenames, [store.name for store in self.stores])
+        if named is None:
+            return None
+        openings = [await searcher.openings(store, limit, named) for store in self.stores]
+        passages = list(filter(None, chain.from_iterable(zip_longest(*openings))))[:limit]
         return overview_of(query, passages)

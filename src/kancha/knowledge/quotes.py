@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kancha.core.items import Quote, Source
-from kancha.knowledge.search import Hits, Passage
+from kancha.knowledge.search import Hits, Passage, Results
 from kancha.knowledge.statements import Statement, statements
 from kancha.knowledge.terms import terms
 from kancha.knowledge.vectors import unit
@@ -34,9 +34,9 @@ class Candidate:
     score: float
 
 
-async def findings_of(query: str, searches: Sequence[Hits]) -> Findings:
+async def findings_of(results: Results) -> Findings:
     """A sentence is scored three ways, each from 0 to 1: by its passage, by its words and by its meaning."""
-    candidates = [candidate for hits in searches for candidate in await _candidates(hits)]
+    candidates = [candidate for hits in results.searches for candidate in await _candidates(hits)]
     candidates.sort(key=lambda candidate: -candidate.score)
     distinct = {candidate.statement: candidate for candidate in reversed(candidates)}
     chosen = [candidate for candidate in candidates if distinct[candidate.statement] is candidate][:QUOTES]
@@ -46,8 +46,8 @@ async def findings_of(query: str, searches: Sequence[Hits]) -> Findings:
         if id(candidate.passage) not in by_passage or any(candidate is quote for quote in chosen):
             by_passage.setdefault(id(candidate.passage), []).append(candidate)
     sources = [_source(group[0].passage, "\n".join(c.statement.text for c in group)) for group in by_passage.values()]
-    relevant = any(passage.relevant for hits in searches for passage in hits.passages)
-    return Findings(query, relevant, sources, [_quote(candidate.passage, candidate.statement) for candidate in chosen])
+    quotes = [_quote(candidate.passage, candidate.statement) for candidate in chosen]
+    return Findings(results.query, results.relevant, sources, quotes)
 
 
 def overview_of(query: str, passages: Sequence[Passage]) -> Findings:

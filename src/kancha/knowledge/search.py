@@ -1,6 +1,7 @@
 """Hybrid search over one store."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -33,6 +34,10 @@ class Passage:
     score: float
     relevant: bool
 
+    @property
+    def terms(self) -> list[str]:
+        return searchable(self.filename, self.heading, self.text)
+
 
 @dataclass(frozen=True, slots=True)
 class Hits:
@@ -42,6 +47,39 @@ class Hits:
     weights: dict[str, float]
     vector: Vectors | None
     embedder: Embedder
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    """The hits for one query, from each store that was searched."""
+
+    query: str
+    searches: list[Hits]
+
+    @property
+    def passages(self) -> list[Passage]:
+        return [passage for hits in self.searches for passage in hits.passages]
+
+    @property
+    def relevant(self) -> bool:
+        return any(passage.relevant for passage in self.passages)
+
+    @property
+    def score(self) -> float:
+        return max((passage.score for passage in self.passages), default=0)
+
+    def best(self, count: int) -> "Results":
+        """With at most `count` passages, over all stores."""
+        kept = set(map(id, sorted(self.passages, key=lambda passage: -passage.score)[:count]))
+        searches = [replace(hits, passages=[p for p in hits.passages if id(p) in kept]) for hits in self.searches]
+        return Results(self.query, searches)
+
+    async def similarity(self, text: str) -> float | None:
+        """The cosine of the query with `text`, unless the search was by words alone."""
+        for hits in self.searches:
+            if hits.vector is not None:
+                return float(unit((await hits.embedder.embed([text[:MAX_QUERY_LENGTH]])).vectors[0]) @ hits.vector)
+        return None
 
 
 class Searcher:
@@ -81,11 +119,17 @@ class Searcher:
 
         return await self._database.read(run)
 
-    async def openings(self, store: Store, limit: int) -> list[Passage]:
-        """The start of each document, then what follows it: the passages for a question about all of them."""
+    async def filenames(self, store: Store) -> list[str]:
+        query = sa.select(files.c.filename).select_from(documents.join(files)).where(documents.c.store_id == store.id)
+        return await self._database.read(lambda connection: list(connection.scalars(query)))
+
+    async def openings(self, store: Store, limit: int, filenames: Collection[str] = ()) -> list[Passage]:
+        """The start of each document, or of those that are named, then what follows it."""
         query = (
             _select(store).where(chunks.c.position < limit).order_by(chunks.c.position, chunks.c.file_id).limit(limit)
         )
+        if filenames:
+            query = query.where(files.c.filename.in_(sorted(filenames)[:limit]))
         rows = await self._database.read(lambda connection: connection.execute(query).all())
         return [_passage(row, 0.0, relevant=True) for row in rows]
 

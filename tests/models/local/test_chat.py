@@ -38,7 +38,9 @@ async def test_it_answers(model):
     text, [finish] = await ask(model)
     assert "Paris" in text
     assert (finish.reason, finish.usage.input_tokens, finish.usage.output_tokens) == ("length", 37, 8)
-    assert await model.profile() == Profile(f"local/{SMOL}", passage_tokens=300, needs_opening=True)
+    assert await model.profile() == Profile(
+        f"local/{SMOL}", passage_tokens=300, needs_opening=True, context_tokens=4096
+    )
     assert not hasattr(model, "relay")
 
 

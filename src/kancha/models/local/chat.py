@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from kancha.core.errors import KanchaError, RequestError, UpstreamError
 from kancha.core.items import Json
-from kancha.core.model import Delta, Finish, ModelRequest, Profile, Text, Usage
+from kancha.core.model import TOO_LONG, Delta, Finish, ModelRequest, Profile, Text, Usage
 from kancha.core.tool import ToolSpec
 from kancha.models.chat_format import ReplyReader, request_body
 from kancha.models.local.engine import CrashError, Engine
@@ -17,7 +17,7 @@ from kancha.models.local.repetition import is_circling
 from kancha.models.openai_compatible import ChatModel
 
 Reply = AsyncGenerator[list[Delta], None]
-TOO_LONG = re.compile(r"\((\d+) tokens\) exceeds the available context size")
+OVERFLOW = re.compile(r"\((\d+) tokens\) exceeds the available context size")
 
 
 class LocalModel:
@@ -111,11 +111,11 @@ async def _as_call(reply: Reply, tools: Sequence[ToolSpec]) -> Reply:
 
 
 async def _diagnose(error: UpstreamError, engine: Engine, name: str) -> KanchaError:
-    if too_long := TOO_LONG.search(error.message):
+    if too_long := OVERFLOW.search(error.message):
         return RequestError(
             f"The prompt has {too_long[1]} tokens, and {name} reads at most {engine.traits.context_tokens}. "
             "Shorten it, or raise the local provider's context_tokens.",
-            code="context_length_exceeded",
+            code=TOO_LONG,
         )
     if error.status >= 500 and await engine.has_died():
         return CrashError(f"{name} stopped in the middle of its reply ({engine.fate}). Try again: it will restart.")

@@ -19,7 +19,7 @@ class Traits:
     def profile(self, name: str) -> Profile:
         budgets = ((TINY, 300), (SMALL, 600), (MEDIUM, 900))
         passage_tokens = next((tokens for size, tokens in budgets if self.parameters < size), 2000)
-        return Profile(name, min(passage_tokens, self.context_tokens // 3), needs_opening=self.parameters < TINY)
+        return Profile(name, min(passage_tokens, self.context_tokens // 3), self.parameters < TINY, self.context_tokens)
 
     @property
     def reply_tokens(self) -> int | None:
