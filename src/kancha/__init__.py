@@ -1,6 +1,6 @@
 """Kancha: a self-hosted platform for AI agents.
 
-The names here, and those of `kancha.testing`, are the public API. They are imported on first use.
+These names, with those of `kancha.workflows` and `kancha.testing`, are the public API. Each is imported on first use.
 """
 
 from importlib import import_module
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kancha.core.errors import (
         ConfigError,
+        ConflictError,
         DocumentError,
         KanchaError,
         NotFoundError,
@@ -19,20 +20,30 @@ if TYPE_CHECKING:
     from kancha.core.events import Response
     from kancha.project.agent import Agent
     from kancha.project.project import Project
+    from kancha.project.workflows import HostedWorkflow, Run
 
 __all__ = [
     "Agent",
     "ConfigError",
+    "ConflictError",
     "DocumentError",
+    "HostedWorkflow",
     "KanchaError",
     "NotFoundError",
     "Project",
     "RequestError",
     "Response",
+    "Run",
     "UnavailableError",
     "UpstreamError",
 ]
-_HOMES = {"Agent": "project.agent", "Project": "project.project", "Response": "core.events"}
+_HOMES = {
+    "Agent": "project.agent",
+    "Project": "project.project",
+    "Response": "core.events",
+    "HostedWorkflow": "project.workflows",
+    "Run": "project.workflows",
+}
 
 
 def __getattr__(name: str) -> Any:

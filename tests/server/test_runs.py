@@ -15,7 +15,7 @@ async def test_every_request_leaves_a_record(sdk, server, model):
     with pytest.raises(openai.NotFoundError):
         await sdk.chat.completions.create(model="nobody", messages=HI)
 
-    runs = (await server.get("/runs?order=asc"))["data"]
+    runs = [run for run in (await server.get("/runs?order=asc"))["data"] if run["kind"] != "ingestion"]
     assert [(run["kind"], run["name"], run["model"], run["status"]) for run in runs] == [
         ("response", "plain", "lab/scripted", "completed"),
         ("chat", "default", "lab/scripted", "completed"),

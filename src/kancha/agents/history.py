@@ -64,7 +64,7 @@ class History:
             _find(connection, who, response_id)
             change = sa.update(responses).where(responses.c.id == response_id)
             connection.execute(change.values(input=None, output=None, details=None))
-            erase_content(connection, response_id)
+            erase_content(connection, who, response_id)
 
         await self._database.write(erase)
 

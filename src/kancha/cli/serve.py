@@ -55,7 +55,7 @@ async def _serve(project: Path | None, host: str | None, port: int | None) -> No
                     file=sys.stderr,
                     flush=True,
                 )
-                services.library.upkeep.start()
+                services.serve()
                 await asyncio.Event().wait()
 
 

@@ -27,6 +27,7 @@ ENTRY_NAMES = {
     "strategies": A_WORD,
     "datasets": A_WORD,
     "tools": OF_A_FUNCTION,
+    "workflows": OF_A_FUNCTION,
 }
 LINKS = [
     (("agents", "*", "knowledge", "*"), "knowledge", "knowledge base"),
@@ -70,10 +71,11 @@ def _links(tree: Node) -> Findings:
 
 
 def _pointers(tree: Node) -> Findings:
-    for path, pointer in tree.texts("tools", "*", "python"):
+    for path, pointer in (*tree.texts("tools", "*", "python"), *tree.texts("workflows", "*")):
         module, _, function = pointer.rpartition(":")
+        noun = "function" if path[0] == "tools" else "workflow"
         if not module or not all(part.isidentifier() for part in function.split(".")):
-            yield path, f"{pointer!r} does not name a function. Write file.py:name or package.module:name."
+            yield path, f"{pointer!r} does not name a {noun}. Write file.py:name or package.module:name."
 
 
 def _schemas(tree: Node, layout: Layout) -> Findings:

@@ -110,6 +110,12 @@ class ServerConfig(Section):
 class RunsConfig(Section):
     content: bool = True
     """Whether a run's record keeps the request and the reply, or only their metadata."""
+    retention_days: float | None = Field(default=30, gt=0)
+    """Days after its end that a run is deleted, with its journal and its children; null keeps runs for ever."""
+    max_active: int = Field(default=100, ge=1)
+    """How many workflow runs may be at work at once in one process. Those that wait do not count."""
+    max_queued: int = Field(default=10_000, ge=0)
+    """How many more may queue for their turn. Past that, starting one is refused."""
 
 
 class SecretsConfig(Section):
@@ -136,11 +142,13 @@ class Config(Section):
     """Files that are kept in step with a knowledge base."""
     tools: dict[str, ToolConfig] = Field(default_factory=dict)
     """Tools that agents may use."""
+    workflows: dict[str, str] = Field(default_factory=dict)
+    """Workflows to host, each as `file.py:name` or `package.module:name`: a class, an instance or a function."""
     agents: dict[str, AgentConfig] = Field(default_factory=dict)
     """Agents. An agent's name works wherever a model's does."""
     server: ServerConfig = Field(default_factory=ServerConfig)
     """Where `kancha serve` listens."""
     runs: RunsConfig = Field(default_factory=RunsConfig)
-    """What is recorded about each request."""
+    """What is recorded about runs, for how long, and how many may go on at once."""
     secrets: SecretsConfig = Field(default_factory=SecretsConfig)
     """Where secrets are kept."""

@@ -46,6 +46,20 @@ class NotFoundError(RequestError):
     code = "not_found"
 
 
+class ConflictError(RequestError):
+    """The thing is there, but not in a state that allows this."""
+
+    status = 409
+    code = "conflict"
+
+
+class OverloadedError(RequestError):
+    status = 429
+    type = "rate_limit_error"
+    code = "overloaded"
+    exit_code = 3
+
+
 class TooLargeError(RequestError):
     status = 413
     code = "too_large"

@@ -1,6 +1,7 @@
 """Documents: the files in a store, and how far each has come."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any, Literal
@@ -68,9 +69,11 @@ class Documents:
             raise _missing(store, file_id)
         return Document(*row)
 
-    async def all(self, store: Store, dataset: str | None) -> list[Document]:
+    async def all(self, store: Store, dataset: str | None, names: Sequence[str] = ()) -> list[Document]:
         """Those that come from `dataset`, or with None, those that were added through the API."""
         query = _select().where(documents.c.store_id == store.id, documents.c.dataset == dataset)
+        if names:
+            query = query.where(files.c.filename.in_(names))
         return await self._database.read(lambda connection: [Document(*row) for row in connection.execute(query)])
 
     async def datasets(self, store: Store) -> set[str]:
@@ -87,6 +90,13 @@ class Documents:
     async def update(self, store: Store, file_id: str, **values: object) -> None:
         change = sa.update(documents).where(one_document(store, file_id)).values(values)
         await self._database.write(lambda connection: connection.execute(change))
+
+    async def give_up(self, store_id: str, file_ids: Sequence[str], error: str) -> None:
+        """Mark as failed those of the files that are still to be read. A later run will try them again."""
+        unread = (documents.c.store_id == store_id, documents.c.status == "in_progress")
+        change = sa.update(documents).where(*unread, documents.c.file_id == sa.bindparam("id"))
+        failed = {"status": "failed", "error_code": "server_error", "error": error}
+        await self._database.insert([(change, {"id": file_id, **failed}) for file_id in file_ids])
 
     async def detach(self, store: Store, file_id: str) -> None:
         def change(connection: sa.Connection) -> None:

@@ -85,7 +85,22 @@ class Files:
             connection.execute(sa.delete(files).where(files.c.id == file_id))
             return file
 
-        sha256 = (await self._database.write(remove)).sha256
+        await self._release((await self._database.write(remove)).sha256)
+
+    async def withdraw(self, who: Principal, file_id: str, store_id: str) -> None:
+        """Take the file out of one store, and delete it unless another has it."""
+
+        def remove(connection: sa.Connection) -> str | None:
+            held = documents.c.file_id == file_id
+            connection.execute(sa.delete(documents).where(held, documents.c.store_id == store_id))
+            connection.execute(sa.update(stores).where(stores.c.id == store_id).values(version=stores.c.version + 1))
+            unheld = sa.delete(files).where(visible(files, who), files.c.id == file_id, ~sa.exists().where(held))
+            return connection.execute(unheld.returning(files.c.sha256)).scalar()
+
+        if sha256 := await self._database.write(remove):
+            await self._release(sha256)
+
+    async def _release(self, sha256: str) -> None:
         in_use = sa.select(sa.exists().where(files.c.sha256 == sha256))
         await self._blobs.release(sha256, lambda: self._database.read(lambda db: bool(db.scalar(in_use))))
 

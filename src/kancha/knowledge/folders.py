@@ -44,34 +44,42 @@ class Listing:
 
 def scan(root: Path, supports: Callable[[str], bool]) -> Listing:
     """List the documents under `root`, in order. A file that is named outright is listed whatever its type."""
-    listing = Listing()
+    listing, base = Listing(), base_of(root)
 
-    def add(path: Path, name: str) -> None:
+    def add(path: Path) -> None:
         try:
-            info = path.stat()
+            if stat.S_ISREG((info := path.stat()).st_mode):
+                listing.entries.append(entry_at(base, path.relative_to(base), info))
         except OSError as error:
-            listing.unreadable.append(Failure.of(name, error))
-        else:
-            if stat.S_ISREG(info.st_mode):
-                listing.entries.append(Entry(name, path, f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"))
+            listing.unreadable.append(Failure.of(name_of(path.relative_to(base)), error))
 
     def refuse(error: OSError) -> None:
         if Path(error.filename) == root:
             raise ConfigError(f"Cannot read the documents at {root}: {error.strerror}. Check the path.")
-        listing.unreadable.append(Failure.of(_name(Path(error.filename), root), error))
+        listing.unreadable.append(Failure.of(name_of(Path(error.filename).relative_to(root)), error))
 
     if root.is_file():
-        add(root, _name(root, root.parent))
+        add(root)
         return listing
     for folder, subfolders, filenames in os.walk(root, onerror=refuse):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith(NOT_DOCUMENTS))
         for path in (Path(folder, name) for name in sorted(filenames) if not name.startswith(NOT_DOCUMENTS)):
             if supports(path.name):
-                add(path, _name(path, root))
+                add(path)
             else:
-                listing.skipped.append(_name(path, root))
+                listing.skipped.append(name_of(path.relative_to(root)))
     return listing
 
 
-def _name(path: Path, root: Path) -> str:
-    return os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
+def base_of(root: Path) -> Path:
+    """The folder that names start from."""
+    return root.parent if root.is_file() else root
+
+
+def entry_at(base: Path, below: Path, info: os.stat_result | None = None) -> Entry:
+    info = info or (base / below).stat()
+    return Entry(name_of(below), base / below, f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}")
+
+
+def name_of(below: Path) -> str:
+    return os.fsencode(below.as_posix()).decode(errors="backslashreplace")

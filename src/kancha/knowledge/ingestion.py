@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from kancha.core.errors import DocumentError, KanchaError
+from kancha.core.errors import DocumentError, KanchaError, UpstreamError
 from kancha.core.items import Json
 from kancha.core.model import Embedder
 from kancha.core.principal import Principal
@@ -24,6 +24,7 @@ from kancha.storage.schema import scope_values, visible
 
 CHUNKS_PER_STEP = 256
 FILES_AT_ONCE = 2
+ABOUT_THE_INPUT = (400, 413, 422)
 
 
 class Ingestion:
@@ -45,7 +46,8 @@ class Ingestion:
         """Bring one document up to date, and return it as it now stands.
 
         Its status and its chunks are committed together, so this is safe to call again, at once or after a crash.
-        A file that cannot be read ends `failed`. Any other failure is no fault of the file, and is raised as well.
+        A file that cannot be read, or whose text the embedder refuses, ends `failed`. Any other failure is no fault of
+        the file, and is raised as well.
         """
         async with self._slots:
             document = await self._documents.get(store, file_id)
@@ -61,10 +63,16 @@ class Ingestion:
                 rows = []
                 outcome |= {"status": "failed", "error_code": error.code, "error": error.message}
             except KanchaError as error:
+                failed: Json = {
+                    "status": "failed",
+                    "error_code": "server_error",
+                    "error": error.message,
+                    "recipe": None,
+                }
                 if document.status != "completed":
-                    await self._documents.update(
-                        store, file_id, status="failed", error_code="server_error", error=error.message, recipe=None
-                    )
+                    await self._documents.update(store, file_id, **failed)
+                if isinstance(error, UpstreamError) and error.status in ABOUT_THE_INPUT:
+                    return replace(document, **failed)
                 raise
             await self._database.write(lambda connection: _commit(connection, who, store, file_id, outcome, rows))
             return await self._documents.get(store, file_id)

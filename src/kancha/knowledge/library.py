@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
 from kancha.config.schema import Strategy
-from kancha.core.errors import RequestError
+from kancha.core.errors import KanchaError, RequestError
 from kancha.core.items import Json
 from kancha.core.principal import Principal
 from kancha.knowledge.documents import Documents
@@ -31,12 +32,16 @@ class Library:
     searcher: Searcher
     catalog: Catalog
 
-    async def add(self, who: Principal, store: Store, file_ids: Sequence[str], attributes: Json) -> None:
-        """Put files in a store. Small ones are searchable on return; the others go on in the background."""
+    async def add(self, who: Principal, store: Store, file_ids: Sequence[str], attributes: Json) -> str | None:
+        """Put files in a store. Small ones are searchable on return; the run whose id this returns reads the rest."""
         for file_id in file_ids:
             await self.documents.attach(who, store, file_id, attributes, Strategy().chunk_tokens)
-        if tasks := [self.upkeep.ingest(store, file_id) for file_id in file_ids]:
-            await asyncio.wait(tasks, timeout=SECONDS_TO_WAIT_FOR_INGESTION)
+        if not file_ids:
+            return None
+        run_id = await self.upkeep.ingest(who, store, file_ids)
+        with suppress(TimeoutError, KanchaError):  # The files' status tells how it went.
+            await asyncio.wait_for(self.upkeep.report(who, run_id), SECONDS_TO_WAIT_FOR_INGESTION)
+        return run_id
 
     async def delete(self, store: Store) -> None:
         await self.stores.delete(store)

@@ -1,8 +1,10 @@
 """The smallest parts of a passage that can be quoted."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from kancha.core.sentences import sentences
+from kancha.knowledge.parsers.headers import ROWS_COMPARED, is_data
 
 CELL_SEPARATOR = " | "
 
@@ -26,12 +28,19 @@ class Statement:
 def statements(passage: str) -> list[Statement]:
     found: list[Statement] = []
     lines, header = passage.split("\n"), ""
-    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+    for index, line in enumerate(lines):
+        in_table = index > 0 and CELL_SEPARATOR in lines[index - 1]
         if CELL_SEPARATOR not in line:
             header = ""
             found += map(Statement, sentences(line))
-        elif not header and CELL_SEPARATOR in following:
+        elif not header and not in_table and _heads(line, lines[index + 1 : index + 1 + ROWS_COMPARED]):
             header = line
         else:
             found.append(Statement(line, header))
     return found
+
+
+def _heads(line: str, following: list[str]) -> bool:
+    """A passage opens with a row of data when its table has no header, or one too wide to repeat."""
+    rows = [row.split(CELL_SEPARATOR) for row in takewhile(lambda row: CELL_SEPARATOR in row, following)]
+    return bool(rows) and not is_data(line.split(CELL_SEPARATOR), rows)

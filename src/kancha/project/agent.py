@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
 import pydantic
 
@@ -11,6 +11,7 @@ from kancha.agents.loop import Emit
 from kancha.agents.params import ResponseParams
 from kancha.core.events import Event, Response
 from kancha.core.items import Json
+from kancha.core.principal import Principal
 from kancha.project.services import Services
 
 
@@ -27,6 +28,7 @@ class Options(TypedDict, total=False):
     session_id: str
     store: bool
     retrieval: bool
+    truncation: Literal["auto", "disabled"]
     temperature: float
     max_output_tokens: int
 
@@ -34,8 +36,8 @@ class Options(TypedDict, total=False):
 class Agent:
     """Get one from `Project.agent`. An input is a question, or a list of Responses API items."""
 
-    def __init__(self, services: Services, name: str) -> None:
-        self._services = services
+    def __init__(self, services: Services, who: Principal, name: str) -> None:
+        self._services, self._who = services, who
         self.name = name
 
     async def run(self, input: str | Sequence[Json], **options: Unpack[Options]) -> Response:  # noqa: A002
@@ -72,5 +74,5 @@ class Agent:
         request, thread = params.request(), params.thread()
         if request.output and isinstance(output, type):
             request.output = replace(request.output, convert=output.model_validate_json)
-        with services.runs.record(services.operator, "response", self.name, request.items, store=thread.store) as run:
+        with services.runs.record(self._who, "response", self.name, request.items, store=thread.store) as run:
             return await services.responder.respond(run, request, thread, emit)

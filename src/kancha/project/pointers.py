@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from kancha.core.errors import ConfigError, suggest
+from kancha.workflows import Workflow
 
 
 class Pointers:
@@ -19,10 +20,25 @@ class Pointers:
         self._root = root
         self._files: dict[Path, ModuleType] = {}
 
-    def load(self, pointer: str) -> Any:
+    def workflow(self, pointer: str) -> Workflow:
+        """An instance, or a class or function that makes one with no arguments."""
+        found = self.load(pointer, "workflow")
+        try:
+            workflow = found if isinstance(found, Workflow) else found()
+        except Exception as error:
+            where = self._where(error) or pointer
+            raise ConfigError(f"{where} failed to make the workflow: {_describe(error)} Mend it.") from None
+        if not isinstance(workflow, Workflow):
+            raise ConfigError(
+                f"{pointer} gives a {type(workflow).__module__}.{type(workflow).__name__}, which is not a workflow. "
+                "Derive it from kancha.workflows.Workflow."
+            )
+        return workflow
+
+    def load(self, pointer: str, noun: str = "function") -> Any:
         source, _, name = pointer.rpartition(":")
         if not (source and name):
-            raise ConfigError(f"{pointer!r} names no function. Write it as file.py:name or package.module:name.")
+            raise ConfigError(f"{pointer!r} names no {noun}. Write it as file.py:name or package.module:name.")
         if str(self._root) not in sys.path:
             sys.path.append(str(self._root))
         try:
@@ -30,12 +46,10 @@ class Pointers:
         except ConfigError:
             raise
         except (Exception, SystemExit) as error:
-            raise ConfigError(
-                f"{self._where(error) or source} failed on import: {_describe(error)}. Mend it."
-            ) from None
-        if not callable(getattr(module, name, None)):
-            functions = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
-            raise ConfigError(f"{source} has no function {name!r}.{suggest(name, functions)}")
+            raise ConfigError(f"{self._where(error) or source} failed on import: {_describe(error)} Mend it.") from None
+        usable = [key for key, value in vars(module).items() if callable(value) or isinstance(value, Workflow)]
+        if name not in usable and not callable(getattr(module, name, None)):
+            raise ConfigError(f"{source} has no {noun} {name!r}.{suggest(name, (k for k in usable if k[0] != '_'))}")
         return getattr(module, name)
 
     def _run_file(self, path: Path) -> ModuleType:
@@ -61,4 +75,4 @@ class Pointers:
 
 def _describe(error: BaseException) -> str:
     text = error.msg if isinstance(error, SyntaxError) else str(error)
-    return f"{type(error).__name__}: {' '.join(text.split())}"
+    return f"{type(error).__name__}: {' '.join(text.split()).removesuffix('.')}."

@@ -13,22 +13,29 @@ from kancha.core.events import Response
 from kancha.core.items import Json
 from kancha.core.model import Model
 from kancha.core.plugins import Registry
+from kancha.core.principal import Principal
 from kancha.knowledge.datasets import Report
 from kancha.knowledge.quotes import Findings
 from kancha.observability.activity import Watcher
 from kancha.observability.display import ProgressDisplay
 from kancha.project.agent import Agent
 from kancha.project.services import Services
-from kancha.project.wiring import Plan, build_tools, open_services
+from kancha.project.wiring import Plan, load_code, open_services
+from kancha.project.workflows import HostedWorkflow, Run
 
 
 class Project:
     """An open project. Get one with `async with Project.open(folder) as project`."""
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, who: Principal | None = None) -> None:
         self._services = services
-        self._who = services.operator
+        self._who = who or services.operator
         self.name = services.config.name
+
+    @classmethod
+    def __provided_by_host__(cls, services: Services, who: Principal) -> Self:
+        """What a step gets when it names this type. It acts as the owner of the run."""
+        return cls(services, who)
 
     @classmethod
     @asynccontextmanager
@@ -55,7 +62,14 @@ class Project:
 
     def agent(self, name: str) -> Agent:
         """An agent of the project. An alias or PROVIDER/MODEL gives one with no instructions, knowledge or tools."""
-        return Agent(self._services, self._services.responder.find(name).name)
+        return Agent(self._services, self._who, self._services.responder.find(name).name)
+
+    def workflow(self, name: str) -> HostedWorkflow:
+        return HostedWorkflow(self._services, self._who, self._services.engine.find(name))
+
+    def run(self, run_id: str) -> Run:
+        """The run with this id, whichever process started it."""
+        return Run(self._services, self._who, run_id)
 
     async def search(self, query: str, *, knowledge: Sequence[str] = (), top_k: int | None = None) -> Findings:
         """The passages and sentences that best answer `query`, with no chat model. By default, from all knowledge."""
@@ -71,8 +85,8 @@ class Project:
                 file_id = (await library.files.add(self._who, source, file.name)).id
         except OSError as error:
             raise RequestError(f"Cannot open {file}: {error.strerror}. Check the path.") from None
-        await library.add(self._who, store, [file_id], {})
-        document = await library.upkeep.ingest(store, file_id)
+        await library.upkeep.report(self._who, await library.add(self._who, store, [file_id], {}) or "")
+        document = await library.documents.get(store, file_id)
         if document.status == "failed":
             await library.files.delete(self._who, file_id)
             raise DocumentError(f"{file.name} was not read: {document.error}", code=document.error_code)
@@ -111,4 +125,4 @@ def check(loaded: LoadedConfig) -> None:
             raise loaded.error(
                 ("datasets", name, "path"), f"There is nothing at {dataset.path}. Create it, or correct the path."
             )
-    build_tools(loaded)
+    load_code(loaded)

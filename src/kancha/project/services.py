@@ -17,6 +17,7 @@ from kancha.knowledge.quotes import Findings
 from kancha.knowledge.search import Passage
 from kancha.models.catalog import Catalog
 from kancha.observability.activity import Activity
+from kancha.runs.engine import Engine
 from kancha.runs.records import Runs
 from kancha.storage.database import Database
 
@@ -30,9 +31,15 @@ class Services:
     database: Database
     catalog: Catalog
     runs: Runs
+    engine: Engine
     library: Library
     history: History
     responder: Responder
+
+    def serve(self) -> None:
+        """Do what a server does unasked: read the datasets, and take up the runs that are due."""
+        self.library.upkeep.start()
+        self.engine.scheduler.serve()
 
     async def embed(self, who: Principal, model: str, texts: Sequence[str]) -> tuple[str, Embeddings]:
         """The name of the model that made the vectors, and the vectors."""
@@ -69,7 +76,7 @@ class Services:
 
     async def health(self) -> Json:
         database, providers = await asyncio.gather(self.database.check(), self.catalog.check())
-        components = [database, *providers, *self.library.upkeep.check()]
+        components = [database, *providers, *await self.library.upkeep.check()]
         statuses = {component.status for component in components}
         status = next((status for status in ("unhealthy", "degraded") if status in statuses), "healthy")
         return {"status": status, "components": [asdict(component) for component in components]}

@@ -1,9 +1,10 @@
 """Builds a project's services from its config, and takes them down in the reverse order."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from kancha.agents.definition import Definition
 from kancha.agents.history import History
@@ -20,6 +21,7 @@ from kancha.knowledge.datasets import Mirror
 from kancha.knowledge.documents import Documents
 from kancha.knowledge.files import Files
 from kancha.knowledge.ingestion import Ingestion
+from kancha.knowledge.intake import Sources
 from kancha.knowledge.library import Library
 from kancha.knowledge.parsers import Parsers
 from kancha.knowledge.search import Searcher
@@ -30,7 +32,13 @@ from kancha.models.provider import Provider, ProviderContext
 from kancha.observability.activity import Activity
 from kancha.project.pointers import Pointers
 from kancha.project.services import Services
+from kancha.runs.bulletin import Bulletin
+from kancha.runs.embedded import EmbeddedScheduler
+from kancha.runs.engine import Engine
+from kancha.runs.family import Setting
+from kancha.runs.member import current_member
 from kancha.runs.records import Runs
+from kancha.runs.served import Served
 from kancha.storage.blobs import Blobs
 from kancha.storage.database import Database
 from kancha.tools.python import PythonTool
@@ -38,20 +46,24 @@ from kancha.tools.python import PythonTool
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """What to build. `state` is where data is kept; by default, `.kancha` beside the config."""
+    """What to build. `state` is where data is kept; by default, `.kancha` beside the config.
+
+    `workflows` are hosted beside those of the config.
+    """
 
     loaded: LoadedConfig
     registry: Registry
     activity: Activity = field(default_factory=Activity)
     state: Path | None = None
     stand_ins: Mapping[str, Model] = field(default_factory=dict)
+    workflows: Sequence[Served] = ()
 
 
 @asynccontextmanager
 async def open_services(plan: Plan) -> AsyncIterator[Services]:
     config = plan.loaded.config
     operator = Principal(config.namespace, config.name)
-    tools = build_tools(plan.loaded)
+    tools, workflows = load_code(plan.loaded)
     state = _make_private(plan.state or plan.loaded.root / STATE_FOLDER)
     async with AsyncExitStack() as stack:
         database = await Database.open(state / "kancha.db")
@@ -60,7 +72,15 @@ async def open_services(plan: Plan) -> AsyncIterator[Services]:
         for provider in providers.values():
             stack.push_async_callback(provider.close)
         catalog = Catalog(providers, config, plan.stand_ins)
-        library = _library(plan, operator, database, catalog, state)
+
+        def provide(kind: Any, who: Principal) -> object:
+            return kind.__provided_by_host__(services, who)
+
+        setting = Setting(database, Bulletin(), provide, config.runs.content)
+        served: dict[tuple[str, str], Served] = {(each.kind, each.name): each for each in (*workflows, *plan.workflows)}
+        engine = Engine(setting, served, EmbeddedScheduler(setting, operator, served, config.runs, state / "holders"))
+        stack.push_async_callback(engine.scheduler.close)
+        library = _library(plan, operator, database, catalog, engine, state)
         stack.push_async_callback(library.upkeep.close)
         await library.stores.declare(operator)
 
@@ -69,27 +89,33 @@ async def open_services(plan: Plan) -> AsyncIterator[Services]:
             with _blaming(plan.loaded, "agents", name, "model"):
                 agents[name] = _agent(name, agent, catalog, tools)
         history = History(database)
-        yield Services(
+        services = Services(
             config=config,
             state=state,
             operator=operator,
             activity=plan.activity,
             database=database,
             catalog=catalog,
-            runs=Runs(database, keep_content=config.runs.content),
+            runs=Runs(database, keep_content=config.runs.content, parent=current_member),
+            engine=engine,
             library=library,
             history=history,
             responder=Responder(agents, catalog, library, history),
         )
+        yield services
 
 
-def build_tools(loaded: LoadedConfig) -> dict[str, Tool]:
+def load_code(loaded: LoadedConfig) -> tuple[dict[str, Tool], list[Served]]:
     pointers = Pointers(loaded.root)
     tools: dict[str, Tool] = {}
     for name, tool in loaded.config.tools.items():
         with _blaming(loaded, "tools", name, "python"):
             tools[name] = PythonTool(name, pointers.load(tool.python), tool.timeout)
-    return tools
+    workflows = []
+    for name, pointer in loaded.config.workflows.items():
+        with _blaming(loaded, "workflows", name):
+            workflows.append(Served(name, pointers.workflow(pointer)))
+    return tools, workflows
 
 
 @contextmanager
@@ -120,12 +146,15 @@ def _providers(plan: Plan) -> dict[str, Provider]:
     }
 
 
-def _library(plan: Plan, operator: Principal, database: Database, catalog: Catalog, state: Path) -> Library:
+def _library(
+    plan: Plan, operator: Principal, database: Database, catalog: Catalog, engine: Engine, state: Path
+) -> Library:
     config = plan.loaded.config
     files, documents = Files(database, Blobs(state / "blobs")), Documents(database)
     stores, parsers = Stores(database, config.knowledge), Parsers(plan.registry)
     ingestion = Ingestion(database, files, parsers, catalog, plan.activity)
-    upkeep = Upkeep(config, operator, stores, Mirror(files, documents, ingestion, parsers, plan.activity), state)
+    sources = Sources(config, operator, stores, Mirror(files, documents, ingestion, parsers), state)
+    upkeep = Upkeep(sources, engine, plan.activity)
     return Library(files, stores, documents, upkeep, Searcher(database), catalog)
 
 

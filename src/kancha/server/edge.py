@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kancha.core.errors import ForbiddenError, KanchaError, NotFoundError, UpstreamError
+from kancha.core.params import refuse_nul
 from kancha.project.services import Services
 from kancha.server.exchange import foreseen, json_reply
 
@@ -30,6 +31,8 @@ class Edge:
             return
         try:
             _check_source(scope)
+            if b"%00" in scope["raw_path"] or b"%00" in scope["query_string"]:
+                refuse_nul("\0", "url")
             self._choose_project(scope)
             await self._app(scope, receive, send)
         except ClientDisconnect:

@@ -18,6 +18,7 @@ from kancha.storage.writer import BusyError, Rows, Writer
 T = TypeVar("T")
 BUSY_SECONDS = 30
 READERS = 4
+_REWRITE = sa.text("UPDATE alembic_version SET version_num = version_num")
 
 
 class Database:
@@ -48,9 +49,9 @@ class Database:
         result: T = await self._writer.submit(change)
         return result
 
-    async def insert(self, rows: Rows) -> None:
+    def insert(self, rows: Rows) -> asyncio.Future[None]:
         """Like `write`, but cheaper: rows of concurrent callers that share a statement go in together."""
-        await self._writer.submit(rows)
+        return self._writer.submit(rows)
 
     def insert_soon(self, rows: Rows) -> None:
         """Insert within a tenth of a second, without waiting. For records whose loss in a crash breaks no promise."""
@@ -60,8 +61,10 @@ class Database:
         await self._writer.submit(())
 
     async def check(self) -> Component:
-        failure = self._writer.last_error
+        failure = None
         try:
+            if self._writer.last_error:  # It may have been mended since, and only a write can tell.
+                await self.write(lambda connection: connection.execute(_REWRITE))
             await self.read(lambda connection: connection.scalar(sa.text("SELECT version_num FROM alembic_version")))
         except UnavailableError as error:
             failure = error

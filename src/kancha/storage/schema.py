@@ -14,6 +14,11 @@ def scope_columns() -> list[sa.Column[str]]:
     return [sa.Column(name, sa.Text, nullable=False) for name in ("namespace", "project", "owner")]
 
 
+def only_with(column: str) -> dict[str, Any]:
+    """The options of an index that leaves out the rows in which `column` is null."""
+    return {f"{dialect}_where": sa.text(f"{column} IS NOT NULL") for dialect in ("sqlite", "postgresql")}
+
+
 def scope_values(who: Principal) -> dict[str, str]:
     return {"namespace": who.namespace, "project": who.project, "owner": who.owner}
 

@@ -19,7 +19,9 @@ from kancha.core.errors import UnavailableError
 from kancha.core.items import Json
 from kancha.observability.logs import log
 
-Rows = Sequence[tuple[sa.Insert, Json]]
+Statement = sa.Insert | sa.Update
+# Rows that share a statement go in together, so those of one job must not depend on each other's order.
+Rows = Sequence[tuple[Statement, Json]]
 Work = Rows | Callable[[sa.Connection], Any]
 
 LINGER_SECONDS = 0.1
@@ -107,7 +109,7 @@ class Writer:
 
 
 def _execute(connection: sa.Connection, group: list[Job]) -> None:
-    batches: dict[sa.Insert, list[Json]] = {}
+    batches: dict[Statement, list[Json]] = {}
 
     def flush() -> None:
         for statement, rows in batches.items():

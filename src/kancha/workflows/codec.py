@@ -7,6 +7,7 @@ again. This is a stored format: add to it, and change nothing.
 import base64
 import dataclasses
 import math
+import os
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +16,7 @@ from decimal import Decimal
 from enum import Enum
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote_to_bytes
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -35,7 +37,7 @@ _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "timedelta": (timedelta, lambda span: [span.days, span.seconds, span.microseconds], lambda n: timedelta(*n)),
     "decimal": (Decimal, str, Decimal),
     "uuid": (UUID, str, UUID),
-    "path": (type(Path()), str, Path),
+    "path": (type(Path()), lambda path: quote(bytes(path)), lambda text: Path(os.fsdecode(unquote_to_bytes(text)))),
 }
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS: dict[str, type] = {"dict": dict, "counter": Counter, "ordered": OrderedDict}

@@ -41,6 +41,9 @@ class Declared:
     def find(self, name: str) -> type | None:
         return self._types.get(name)
 
+    def types(self) -> list[type]:
+        return list(self._names)
+
     def events(self) -> dict[str, type[Event]]:
         return {name: kind for name, kind in self._types.items() if issubclass(kind, Event)}
 

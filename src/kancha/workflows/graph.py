@@ -18,7 +18,7 @@ class Step:
     """What a step's signature and decorator say.
 
     `inputs` maps each event parameter to the types that it takes. With several, the step runs once it has an event for
-    each. With `gathers`, its one parameter is a list, filled from a fan-out. `fans_out` means that it may return a list.
+    each. With `gathers`, its one parameter is a list, filled from a fan-out. With `fans_out` it may return a list.
     `resources` maps parameters to their descriptors, and `provided` to the types that a host must supply.
     """
 

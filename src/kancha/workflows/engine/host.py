@@ -112,7 +112,9 @@ class Host(Protocol):
     async def child(self, wait_id: str, program: Program) -> tuple[State, "Host"]:
         """The run behind a wait, as far as it has come."""
 
-    def review(self, runner: "Runner") -> None:
-        """The run has begun, come to rest, woken or ended."""
+    def attach(self, runner: "Runner") -> None: ...
+
+    def review(self) -> None:
+        """The run has begun, come to rest, woken, ended or been suspended."""
 
     def set_aside(self, error: JournalMismatchError) -> None: ...

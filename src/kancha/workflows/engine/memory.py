@@ -78,7 +78,10 @@ class MemoryHost:
         host._unread = deque(maxlen=0)
         return state, host
 
-    def review(self, runner: object) -> None:
+    def attach(self, runner: object) -> None:
+        pass
+
+    def review(self) -> None:
         pass
 
     def set_aside(self, error: JournalMismatchError) -> None:

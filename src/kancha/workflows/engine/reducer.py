@@ -7,6 +7,7 @@ Invariants:
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -47,6 +48,8 @@ class Reducer(Flow):
         state.spent = 0 if record.retry else state.spent + max(record.at - (state.since or record.at), 0)
         state.since = None
         for invocation in state.invocations.values():
+            if record.retry and invocation.failures:
+                invocation.failures = replace(invocation.failures, retry_at=0)
             for log in invocation.log.values():
                 while log and log[-1].kind == "read":  # Nothing came of it, so the rerun may as well read afresh.
                     log.pop()

@@ -19,7 +19,7 @@ from kancha.workflows.engine import records
 from kancha.workflows.engine.children import Children
 from kancha.workflows.engine.execution import Execution
 from kancha.workflows.engine.flow import Lost
-from kancha.workflows.engine.host import Host, Note, Program
+from kancha.workflows.engine.host import Gate, Host, Note, Program
 from kancha.workflows.engine.lanes import Lane
 from kancha.workflows.engine.reducer import Reducer
 from kancha.workflows.engine.state import Invocation, State
@@ -46,7 +46,6 @@ class Runner:
         self._parent, self._wait = parent, wait
         self._reducer = Reducer(program.graph, state)
         self._variables = contextvars.copy_context()
-        self._gates = [*filter(None, [program.gate]), *host.gates]
         self._lanes = {name: Lane(step.num_workers) for name, step in program.graph.steps.items()}
         self._executions: dict[int, Execution] = {}
         self._working: set[int | str] = set()
@@ -54,6 +53,7 @@ class Runner:
         self._unwinding: set[asyncio.Future[Any]] = set()
         self._timers = Timers(self.loop)
         self._clock = Clock(self._timers, program.timeout, self._time_out)
+        host.attach(self)
 
     def begin(self, event: StartEvent | None, *, retry: bool = False) -> None:
         """Start a new run with `event`, or go on with one that has begun."""
@@ -97,6 +97,7 @@ class Runner:
                 self._clock.stop()
                 self._note_clock()
             self._stop(suspend=True)
+            self.host.review()
 
     def can_suspend(self) -> bool:
         """Whether suspending would interrupt nothing."""
@@ -188,12 +189,12 @@ class Runner:
         elif not self.stopped:
             self._stop(suspend=False)
             self.publish(ending)
-            self.host.review(self)
+            self.host.review()
 
     def _schedule(self, invocation: Invocation) -> None:
         if invocation.id not in self.state.invocations or invocation.id in self._executions:
             return
-        if invocation.failures and invocation.failures.retry_at > time.time() and not self.retried:
+        if invocation.failures and invocation.failures.retry_at > time.time():
             self._delayed.add(invocation.id)
             self._timers.set(invocation.id, invocation.failures.retry_at, partial(self._retry, invocation))
         else:
@@ -288,20 +289,23 @@ class Runner:
         if self.durable:
             self._note_clock()
             self._leave()
-        self.host.review(self)
+        self.host.review()
 
     def _enter(self) -> None:
-        self.admitted = all(gate.enter(self, self._enter) for gate in self._gates)
+        self.admitted = all(gate.enter(self, self._enter) for gate in self._gates())
         if self.admitted:
             self._clock.start()
             for lane in self._lanes.values():
                 self._seat(lane)
-        self.host.review(self)
+        self.host.review()
 
     def _leave(self) -> None:
         self.admitted = False
-        for gate in self._gates:
+        for gate in self._gates():
             gate.leave(self)
+
+    def _gates(self) -> list[Gate]:
+        return [*filter(None, [self.program.gate]), *self.host.gates]
 
     def _note_clock(self) -> None:
         if self.durable and (self._clock.spent, self._clock.since) != (self.state.spent, self.state.since):

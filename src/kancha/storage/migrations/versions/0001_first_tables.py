@@ -1,4 +1,6 @@
-"""Run records, stored responses, files and vector stores."""
+"""Runs and their journals, stored responses, files and vector stores."""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,8 +12,10 @@ down_revision = None
 def upgrade() -> None:
     op.create_table(
         "runs",
-        sa.Column("id", sa.Text, primary_key=True),
         *_scope(),
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("ordinal", sa.Text, nullable=False),
+        sa.Column("parent_id", sa.Text),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("model", sa.Text),
@@ -21,10 +25,44 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.Double),
         sa.Column("input_tokens", sa.BigInteger, nullable=False),
         sa.Column("output_tokens", sa.BigInteger, nullable=False),
+        sa.Column("progress", sa.JSON),
+        sa.Column("waits", sa.JSON),
         sa.Column("input", sa.JSON),
         sa.Column("output", sa.JSON),
+        sa.PrimaryKeyConstraint("namespace", "project", "id"),
     )
-    op.create_index("runs_in_project", "runs", ["namespace", "project", "id"])
+    op.create_index("runs_in_project", "runs", ["namespace", "project", "ordinal"])
+    op.create_index("runs_by_parent", "runs", ["parent_id"], **_only_with("parent_id"))
+    _run_table(
+        "run_heads",
+        None,
+        sa.Column("root_id", sa.Text, nullable=False),
+        sa.Column("holder", sa.Text),
+        sa.Column("wake_at", sa.Double),
+        sa.Column("recoveries", sa.Integer, nullable=False),
+        sa.Column("outcome", sa.Text),
+        sa.Column("snapshot_at", sa.BigInteger, nullable=False),
+        sa.Column("snapshot", sa.Text),
+    )
+    op.create_index("run_heads_by_root", "run_heads", ["root_id"])
+    op.create_index("run_heads_by_holder", "run_heads", ["holder"], **_only_with("holder"))
+    op.create_index("run_heads_by_time", "run_heads", ["wake_at"], **_only_with("wake_at"))
+    for name in ("run_journal", "run_events"):
+        first, last = (
+            sa.Column("first", sa.BigInteger, nullable=False),
+            sa.Column("last", sa.BigInteger, nullable=False),
+        )
+        _run_table(name, "last", first, last, sa.Column("entries", sa.Text, nullable=False))
+    _run_table(
+        "run_values", "sha256", sa.Column("sha256", sa.Text, nullable=False), sa.Column("data", sa.Text, nullable=False)
+    )
+    _run_table(
+        "run_requests",
+        "id",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("request", sa.JSON, nullable=False),
+        sa.Column("reply", sa.JSON),
+    )
     op.create_table(
         "responses",
         sa.Column("id", sa.Text, primary_key=True),
@@ -42,8 +80,7 @@ def upgrade() -> None:
         "responses_in_session",
         "responses",
         ["namespace", "project", "owner", "session_id", "id"],
-        sqlite_where=sa.text("session_id IS NOT NULL"),
-        postgresql_where=sa.text("session_id IS NOT NULL"),
+        **_only_with("session_id"),
     )
     op.create_table(
         "files",
@@ -110,6 +147,15 @@ def upgrade() -> None:
             ondelete="CASCADE",
         ),
     )
+
+
+def _run_table(name: str, key: str | None, *columns: sa.Column[Any]) -> None:
+    primary = sa.PrimaryKeyConstraint("namespace", "project", "run_id", *filter(None, [key]))
+    op.create_table(name, *_scope(), sa.Column("run_id", sa.Text, nullable=False), *columns, primary)
+
+
+def _only_with(column: str) -> dict[str, Any]:
+    return {f"{dialect}_where": sa.text(f"{column} IS NOT NULL") for dialect in ("sqlite", "postgresql")}
 
 
 def _scope() -> list[sa.Column[str]]:
