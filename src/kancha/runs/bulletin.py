@@ -12,7 +12,8 @@ from kancha.runs.tables import events, in_project, of_run, runs
 
 
 class Follower:
-    def __init__(self) -> None:
+    def __init__(self, wants_all: bool) -> None:
+        self.wants_all = wants_all
         self.news = asyncio.Event()
         self.failure: Exception | None = None
 
@@ -34,8 +35,9 @@ class Bulletin:
         return list(self._followers)
 
     @contextmanager
-    def follow(self, run_id: str) -> Iterator[Follower]:
-        self._followers.setdefault(run_id, set()).add(follower := Follower())
+    def follow(self, run_id: str, *, wants_all: bool = True) -> Iterator[Follower]:
+        """One that does not want all is told only of what may be the run's end."""
+        self._followers.setdefault(run_id, set()).add(follower := Follower(wants_all))
         try:
             yield follower
         finally:
@@ -43,10 +45,11 @@ class Bulletin:
             if not self._followers[run_id]:
                 del self._followers[run_id]
 
-    def post(self, run_id: str, failure: Exception | None = None) -> None:
+    def post(self, run_id: str, failure: Exception | None = None, *, goes_on: bool = False) -> None:
         for follower in self._followers.get(run_id, ()):
-            follower.failure = failure
-            follower.news.set()
+            if follower.wants_all or not goes_on:
+                follower.failure = failure
+                follower.news.set()
 
     def compare(self, marks: dict[str, object]) -> None:
         """Post for each run whose mark has changed, which is how a write by another process shows."""

@@ -150,7 +150,7 @@ class Engine:
 
     async def settle(self, who: Principal, run_id: str) -> Head:
         """Wait until the run has ended or been set aside."""
-        with self._following(await self.head(who, run_id)) as follower:
+        with self._following(await self.head(who, run_id), wants_all=False) as follower:
             while (head := await self.head(who, run_id)).status in UNFINISHED:
                 await follower.wait()
         return head
@@ -170,8 +170,8 @@ class Engine:
         return ending
 
     @contextmanager
-    def _following(self, head: Head) -> Iterator[Follower]:
-        with self._bulletin.follow(head.id) as follower, self.scheduler.attend(head.root_id):
+    def _following(self, head: Head, *, wants_all: bool = True) -> Iterator[Follower]:
+        with self._bulletin.follow(head.id, wants_all=wants_all) as follower, self.scheduler.attend(head.root_id):
             yield follower
 
     async def _exists(self, who: Principal, run_id: str, name: str) -> bool:

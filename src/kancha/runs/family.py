@@ -187,7 +187,7 @@ class Family:
             if not waiter.done():
                 waiter.set_exception(error) if error else waiter.set_result(None)
         for member in members:
-            self.setting.bulletin.post(member.run_id, self._failure)
+            self.setting.bulletin.post(member.run_id, self._failure, goes_on=not member.runner.stopped)
         if self._due:
             self._write()
 
