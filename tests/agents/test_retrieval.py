@@ -7,7 +7,8 @@ import pytest
 import pytest_asyncio
 
 from kancha import Project
-from kancha.core.model import Finish, Profile, Text, Usage
+from kancha.core.model import Finish, Profile, Text
+from kancha.core.usage import Usage
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

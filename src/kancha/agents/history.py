@@ -9,8 +9,8 @@ from kancha.agents.tables import responses
 from kancha.core.errors import NotFoundError
 from kancha.core.events import Response
 from kancha.core.items import Item, Json
-from kancha.core.model import Usage
 from kancha.core.principal import Principal
+from kancha.core.usage import Usage
 from kancha.runs.records import erase_content
 from kancha.storage.database import Database
 from kancha.storage.schema import scope_values, visible

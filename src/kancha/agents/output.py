@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from kancha.core.events import ArgumentsDelta, CitationAdded, Event, ItemAdded, ItemDone, Response, Started, TextDelta
 from kancha.core.ids import new_id
 from kancha.core.items import Citation, FunctionCall, Item, ItemStatus, Message
-from kancha.core.model import CallPiece, Delta, Finish, Text, Usage
+from kancha.core.model import CallPiece, Delta, Finish, Text
 from kancha.core.sentences import SentenceStream
+from kancha.core.usage import Usage
 from kancha.knowledge.support import Evidence
 
 

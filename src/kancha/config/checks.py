@@ -31,15 +31,20 @@ ENTRY_NAMES = {
 }
 LINKS = [
     (("agents", "*", "knowledge", "*"), "knowledge", "knowledge base"),
-    (("agents", "*", "tools", "*"), "tools", "tool"),
+    (("agents", "*", "tools", "*"), "tools workflows agents", "tool"),
+    (("agents", "*", "workflow"), "workflows", "workflow"),
+    (("tools", "*", "workflow"), "workflows", "workflow"),
+    (("tools", "*", "agent"), "agents", "agent"),
     (("datasets", "*", "knowledge"), "knowledge", "knowledge base"),
     (("datasets", "*", "strategy"), "strategies", "strategy"),
 ]
+NOT_FOR_WORKFLOWS = {"model", "tools", "temperature", "max_turns"}
 
 
 def cross_check(tree: Node, layout: Layout) -> list[Problem]:
     models = ModelNames(tree)
-    checks = (_names(tree), _links(tree), _pointers(tree), models.unknown(), models.cycles(), _schemas(tree, layout))
+    agents = (_answerers(tree), _delegation(tree), _schemas(tree, layout))
+    checks = (_names(tree), _links(tree), _pointers(tree), models.unknown(), models.cycles(), *agents)
     return [tree.blame(path, message) for check in checks for path, message in check]
 
 
@@ -58,12 +63,12 @@ def _names(tree: Node) -> Findings:
 
 
 def _links(tree: Node) -> Findings:
-    for pattern, section, noun in LINKS:
-        known = tree.at(section).entries
+    for pattern, sections, noun in LINKS:
+        known = {name for section in sections.split() for name in tree.at(section).entries}
         seen: set[tuple[KeyPath, str]] = set()
         for path, name in tree.texts(*pattern):
             if name not in known:
-                hint = suggest(name, known) or f" Add it under {section}."
+                hint = suggest(name, known) or f" Add it under {sections.split()[0]}."
                 yield path, f"There is no {noun} {name!r}.{hint}"
             elif (path[:2], name) in seen:
                 yield path, f"The {noun} {name!r} is listed twice. Remove one."
@@ -76,6 +81,28 @@ def _pointers(tree: Node) -> Findings:
         noun = "function" if path[0] == "tools" else "workflow"
         if not module or not all(part.isidentifier() for part in function.split(".")):
             yield path, f"{pointer!r} does not name a {noun}. Write file.py:name or package.module:name."
+
+
+def _answerers(tree: Node) -> Findings:
+    for name, agent in tree.at("agents").entries.items():
+        given = {key for key, node in agent.entries.items() if node.value is not None}
+        if "workflow" not in given and "model" not in given:
+            yield ("agents", name), "The key 'model' is missing. Add it, such as `model: local/auto`, or a `workflow`."
+        for key in sorted(given & NOT_FOR_WORKFLOWS) if "workflow" in given else ():
+            yield ("agents", name, key), "A workflow answers for this agent, so this would do nothing. Remove one."
+
+
+def _delegation(tree: Node) -> Findings:
+    behind = {name: name for name in tree.at("agents").entries if name not in tree.at("workflows").entries}
+    behind |= {name: "" for name in tree.at("tools").entries} | {p[1]: to for p, to in tree.texts("tools", "*", "agent")}
+    graph: dict[str, list[str]] = {}
+    for path, tool in tree.texts("agents", "*", "tools", "*"):
+        graph.setdefault(str(path[1]), []).extend(filter(None, [behind.get(tool)]))
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        circle = error.args[1][::-1]
+        yield ("agents", circle[0], "tools"), f"Agents call each other in a circle: {' -> '.join(circle)}. Break it."
 
 
 def _schemas(tree: Node, layout: Layout) -> Findings:

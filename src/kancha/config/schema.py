@@ -1,7 +1,7 @@
 """The schema of kancha.yaml."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
 
@@ -75,21 +75,43 @@ class DatasetConfig(Section):
 
 
 class ToolConfig(Section):
-    python: str
-    """The function, as `file.py:name` or `package.module:name`. Its signature and docstring describe it."""
+    """It has one of `python`, `mcp`, `workflow` and `agent`."""
+
+    python: str | None = None
+    """A function, as `file.py:name` or `package.module:name`. Its signature and docstring describe it."""
+    workflow: str | None = None
+    """A workflow of the project. Its start event and docstring describe it."""
+    agent: str | None = None
+    """Another agent of the project."""
+    description: str | None = None
+    """What the model is told that it is for, in place of its own description."""
+    approval: Literal["never", "always"] = "never"
+    """With `always`, no call is made until the caller has approved it."""
     timeout: float = Field(default=60, gt=0)
     """Seconds that one call may take."""
+    max_result_chars: int = Field(default=100_000, ge=100)
+    """A longer result is cut off, and the model is told so."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if sum(source is not None for source in (self.python, self.workflow, self.agent)) != 1:
+            raise ValueError("A tool needs exactly one of python, mcp, workflow and agent.")
+        return self
 
 
 class AgentConfig(Section):
-    model: str
-    """PROVIDER/MODEL, or an alias."""
+    model: str | None = None
+    """PROVIDER/MODEL, or an alias. An agent has either this or `workflow`."""
+    workflow: str | None = None
+    """A workflow that answers in place of a model."""
+    description: str | None = None
+    """What it is for, as told to an agent that has it as a tool."""
     instructions: str = ""
     """The system prompt. A request's instructions are added after it."""
     knowledge: list[str] = Field(default_factory=list)
     """Knowledge bases that are searched before the model is called."""
     tools: list[str] = Field(default_factory=list)
-    """Tools that the server runs for the model. A request's tools are added to them."""
+    """Tools, workflows and other agents that the server runs for the model. A request's tools are added."""
     output_schema: dict[str, Any] | None = None
     """A JSON Schema that every answer must fit."""
     temperature: float | None = Field(default=None, ge=0, le=2)

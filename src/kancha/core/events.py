@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kancha.core.items import Citation, Item, Quote, Source, text_of
-from kancha.core.model import FinishReason, Usage
+from kancha.core.model import FinishReason
+from kancha.core.usage import Usage
 
 BETWEEN_MESSAGES = "\n\n"
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from kancha.core.items import FunctionCall, FunctionOutput, Json, Message
 from kancha.core.tool import ToolSpec
+from kancha.core.usage import Usage
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,22 +15,6 @@ if TYPE_CHECKING:
 Turn = Message | FunctionCall | FunctionOutput
 FinishReason = Literal["stop", "length", "content_filter"]
 TOO_LONG = "context_length_exceeded"  # The code of the error for a prompt that a model has no room for.
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.reasoning_tokens + other.reasoning_tokens,
-        )
 
 
 @dataclass(frozen=True, slots=True)

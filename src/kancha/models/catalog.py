@@ -40,7 +40,8 @@ class Catalog:
     def __init__(self, providers: Mapping[str, Provider], config: Config, stand_ins: Mapping[str, Model]) -> None:
         self._providers = providers
         self._aliases = config.models
-        self._agents = {name: agent.model for name, agent in config.agents.items()}
+        self._agents = {name: agent.model for name, agent in config.agents.items() if agent.model}
+        self._agent_names = list(config.agents)
         self._stand_ins = stand_ins
 
     def route(self, name: str) -> Route:
@@ -49,7 +50,7 @@ class Catalog:
     def embedder(self, name: str) -> Embedder:
         """An alias gives its first model only: vectors from another could not be compared with the others."""
         if "/" not in (target := self._targets(name)[0]):
-            what = f"{name!r} is an agent" if name in self._agents else f"This project has no model {name!r}"
+            what = f"{name!r} is an agent" if name in self._agent_names else f"This project has no model {name!r}"
             raise NotFoundError(
                 f"{what}. For embeddings, use PROVIDER/MODEL or an alias of one, such as {DEFAULT_EMBEDDING}.",
                 param="model",
@@ -65,7 +66,7 @@ class Catalog:
 
     async def confirm(self, name: str) -> None:
         """Raise unless `name` is an agent, an alias, or a model that its provider lists."""
-        if name not in self._agents and self._targets(name) == [name]:
+        if name not in self._agent_names and self._targets(name) == [name]:
             provider, model = self._locate(name)
             if model not in (known := await provider.list_models()):
                 raise NotFoundError(
@@ -113,7 +114,7 @@ class Catalog:
         raise NotFoundError(f"This project has no model {name!r}: {hint}", param="model", code="model_not_found")
 
     def _plain_names(self) -> list[str]:
-        return [*self._agents, *(name for name in self._aliases if not set(name) & set("*?["))]
+        return [*self._agent_names, *(name for name in self._aliases if not set(name) & set("*?["))]
 
     async def _list(self, name: str) -> list[str]:
         try:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import orjson
 
 from kancha.core.items import Json, Message, text_of
-from kancha.core.model import CallPiece, Delta, Finish, FinishReason, ModelRequest, OutputFormat, Text, Turn, Usage
+from kancha.core.model import CallPiece, Delta, Finish, FinishReason, ModelRequest, OutputFormat, Text, Turn
 from kancha.core.tool import ToolSpec
+from kancha.core.usage import Usage
 
 FINISH_REASONS: dict[str, FinishReason] = {"length": "length", "content_filter": "content_filter"}
 # Finish reasons by which a provider says that it gave up part of the way.

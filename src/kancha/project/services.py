@@ -10,8 +10,9 @@ from kancha.agents.responder import Responder
 from kancha.config.schema import Config
 from kancha.core.errors import RequestError
 from kancha.core.items import Json
-from kancha.core.model import Embeddings, Usage
+from kancha.core.model import Embeddings
 from kancha.core.principal import Principal
+from kancha.core.usage import Usage
 from kancha.knowledge.library import Library
 from kancha.knowledge.quotes import Findings
 from kancha.knowledge.search import Passage

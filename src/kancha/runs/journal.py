@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from kancha.core.errors import ConflictError
 from kancha.core.items import Json
-from kancha.core.model import Usage
 from kancha.core.principal import Principal
+from kancha.core.usage import Usage
 from kancha.runs import entries
 from kancha.runs.envelopes import is_internal, unpacked
 from kancha.runs.records import find_run

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from kancha.core.errors import KanchaError
 from kancha.core.ids import new_id
 from kancha.core.items import Json
-from kancha.core.model import Usage
+from kancha.core.usage import Usage
 from kancha.runs import entries
 from kancha.runs.envelopes import envelope_of, packed
 from kancha.runs.journal import Stored

@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from kancha.core.errors import KanchaError, NotFoundError
 from kancha.core.ids import new_id
 from kancha.core.items import Json
-from kancha.core.model import Usage
 from kancha.core.principal import Principal
+from kancha.core.usage import Usage
 from kancha.runs.tables import in_project, of_run, runs
 from kancha.storage.database import Database
 from kancha.storage.paging import Cursor, Page, read_page

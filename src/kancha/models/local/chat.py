@@ -6,8 +6,9 @@ from contextlib import aclosing
 
 from kancha.core.errors import KanchaError, RequestError, UpstreamError
 from kancha.core.items import Json
-from kancha.core.model import TOO_LONG, Delta, Finish, ModelRequest, Profile, Text, Usage
+from kancha.core.model import TOO_LONG, Delta, Finish, ModelRequest, Profile, Text
 from kancha.core.tool import ToolSpec
+from kancha.core.usage import Usage
 from kancha.models.chat_format import ReplyReader, request_body
 from kancha.models.local.engine import CrashError, Engine
 from kancha.models.local.names import ModelFile

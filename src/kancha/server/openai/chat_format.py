@@ -11,7 +11,7 @@ from kancha.core.events import (
     TextDelta,
 )
 from kancha.core.items import Citation, FunctionCall, Json, place
-from kancha.core.model import Usage
+from kancha.core.usage import Usage
 from kancha.server.exchange import event
 
 DONE = b"data: [DONE]\n\n"

@@ -9,7 +9,7 @@ from kancha.agents.params import RESULTS
 from kancha.core.errors import KanchaError, RequestError
 from kancha.core.events import ArgumentsDelta, CitationAdded, Event, ItemAdded, ItemDone, Response, Started, TextDelta
 from kancha.core.items import Item, Json, text_of
-from kancha.core.model import Usage
+from kancha.core.usage import Usage
 
 DEFAULTS: Json = {
     "object": "response",
