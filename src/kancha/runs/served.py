@@ -24,12 +24,12 @@ class Served:
     def __init__(self, name: str, workflow: Workflow, types: Iterable[type] = (), kind: Kind = "workflow") -> None:
         self.name, self.workflow, self.kind = name, workflow, kind
         self.program = workflow._program()
-        self._types = list(types)
+        self.types = list(types)
         self._child_codecs: dict[type, Codec] = {}
 
     @cached_property
     def codec(self) -> Codec:
-        return Codec(Declared(self.workflow, self._types))
+        return Codec(Declared(self.workflow, self.types))
 
     def child(self, program: Program) -> "Served":
         """A child may store whatever its parent may."""
