@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
 
-from kancha.config.values import ProjectPath
+from kancha.config.addresses import Allowance
+from kancha.config.values import Environment, Headers, ProjectPath, Secret, Url
 
 VERSION = 1
 LOCAL = "local"
@@ -74,11 +75,38 @@ class DatasetConfig(Section):
     """The strategy that chunks its files; the default settings when left out."""
 
 
+class McpConfig(Section):
+    """It has either `command` or `url`."""
+
+    command: list[str] | None = Field(default=None, min_length=1)
+    """A program and its arguments, run in the project's folder and spoken to over stdio."""
+    env: Environment = Field(default_factory=dict)
+    """Variables for the command, which inherits only a few harmless ones."""
+    url: Url | None = None
+    """The endpoint of a server that speaks HTTP."""
+    headers: Headers = Field(default_factory=dict)
+    """Headers for every request to `url`."""
+    allowed_tools: list[str] | None = None
+    """The only tools of the server that the model is offered; by default, all."""
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("An MCP server needs exactly one of command and url.")
+        if self.headers if self.command else self.env:
+            raise ValueError("`env` goes with `command`, and `headers` with `url`. Remove the one that does not fit.")
+        if self.command and (not self.command[0].strip() or "\0" in "".join(self.command)):
+            raise ValueError("This command cannot be run. Write one such as [uvx, mcp-server-time].")
+        return self
+
+
 class ToolConfig(Section):
     """It has one of `python`, `mcp`, `workflow` and `agent`."""
 
     python: str | None = None
     """A function, as `file.py:name` or `package.module:name`. Its signature and docstring describe it."""
+    mcp: McpConfig | None = None
+    """An MCP server, each of whose tools describes itself."""
     workflow: str | None = None
     """A workflow of the project. Its start event and docstring describe it."""
     agent: str | None = None
@@ -94,7 +122,7 @@ class ToolConfig(Section):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if sum(source is not None for source in (self.python, self.workflow, self.agent)) != 1:
+        if sum(source is not None for source in (self.python, self.mcp, self.workflow, self.agent)) != 1:
             raise ValueError("A tool needs exactly one of python, mcp, workflow and agent.")
         return self
 
@@ -120,6 +148,35 @@ class AgentConfig(Section):
     """The most retrieved text that the model is given; by default, what suits the model."""
     max_turns: int = Field(default=10, ge=1, le=1000)
     """The most model calls in one reply. The last one may not call the server's tools."""
+
+
+class WebSearchConfig(Section):
+    type: Literal["brave", "tavily", "searxng"]
+    """The service that searches: `brave`, `tavily` or `searxng`."""
+    api_key: Secret | None = None
+    """The key for Brave or Tavily."""
+    base_url: Url | None = None
+    """Where SearXNG is. For Brave and Tavily it replaces the vendor's own address."""
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if self.type != "searxng" and self.api_key is None:
+            raise ValueError(f"The key 'api_key' is missing. Add `api_key: env:{self.type.upper()}_API_KEY`.")
+        if self.type == "searxng" and self.base_url is None:
+            raise ValueError("The key 'base_url' is missing. Add SearXNG's address, such as http://127.0.0.1:8888.")
+        if self.type == "searxng" and self.api_key is not None:
+            raise ValueError("SearXNG takes no api_key. Remove it; a user and password can go in base_url.")
+        return self
+
+
+def _allowance(written: str) -> str:
+    Allowance.parse(written)
+    return written
+
+
+class NetworkConfig(Section):
+    allow_private: list[Annotated[str, AfterValidator(_allowance)]] = Field(default_factory=list)
+    """Private hosts that a URL in a request may reach, each as a host, a host:port or a CIDR range."""
 
 
 class ServerConfig(Section):
@@ -168,6 +225,10 @@ class Config(Section):
     """Workflows to host, each as `file.py:name` or `package.module:name`: a class, an instance or a function."""
     agents: dict[str, AgentConfig] = Field(default_factory=dict)
     """Agents. An agent's name works wherever a model's does."""
+    web_search: WebSearchConfig | None = None
+    """The service behind the `web_search` tool."""
+    network: NetworkConfig = Field(default_factory=NetworkConfig)
+    """What a URL in a request may reach."""
     server: ServerConfig = Field(default_factory=ServerConfig)
     """Where `kancha serve` listens."""
     runs: RunsConfig = Field(default_factory=RunsConfig)

@@ -50,7 +50,7 @@ def refusal(problems: Iterable[Problem]) -> ConfigError:
 
 def may_hold_secrets(path: KeyPath) -> bool:
     """Whether a slip of the hand here may put a credential where a key or a harmless value belongs."""
-    return path[:1] == ("providers",)
+    return path[:1] in (("providers",), ("web_search",)) or path[:3:2] == ("tools", "mcp")
 
 
 def first_word(text: str) -> str:

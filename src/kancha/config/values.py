@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, GetCoreSchemaHandler, Vali
 from pydantic_core import CoreSchema, PydanticKnownError, core_schema
 
 from kancha.config.encoding import decode
+from kancha.config.headers import header_flaw
 from kancha.core.errors import ConfigError
 
 MASK = "********"
@@ -142,6 +143,34 @@ class Url(Secret):
     def _flaw(cls, value: str) -> str | None:
         wrong = "is not an http or https URL. Write one such as http://127.0.0.1:11434/v1."
         return super()._flaw(value) or (None if _is_http(value) else wrong)
+
+
+class HeaderValue(Secret):
+    """The value of an HTTP header."""
+
+    __slots__ = ()
+
+    @classmethod
+    def _flaw(cls, value: str) -> str | None:
+        if re.search(r"\s(env:|secret:|\$\{)", value):
+            return "has a reference inside it. Put all of it, with any 'Bearer ', in the variable or the secret."
+        return super()._flaw(value) or (None if value.isascii() else "holds a character outside ASCII. Remove it.")
+
+
+def _header_names(headers: dict[str, HeaderValue]) -> dict[str, HeaderValue]:
+    if flaw := next(filter(None, (header_flaw(name, "") for name in headers)), None):
+        raise ValueError(flaw)
+    return headers
+
+
+def _variable_names(variables: dict[str, Secret]) -> dict[str, Secret]:
+    if not all(re.fullmatch(NAMES["env"][0], name) for name in variables):
+        raise ValueError("A variable's name is not valid. Use letters, digits and '_', as in {API_KEY: env:MY_KEY}.")
+    return variables
+
+
+Headers = Annotated[dict[str, HeaderValue], AfterValidator(_header_names)]
+Environment = Annotated[dict[str, Secret], AfterValidator(_variable_names)]
 
 
 def _is_http(url: str) -> bool:
