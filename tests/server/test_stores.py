@@ -76,6 +76,10 @@ async def test_a_store_is_filled_searched_and_emptied(sdk):
             "The puma hunts at dusk.",
             {"kind": kind},
         )
+        found = await sdk.vector_stores.search(
+            store.id, query="condor", max_num_results=1, filters={"type": "eq", "key": "kind", "value": kind}
+        )
+        assert [result.file_id for result in found.data] == [cats.id]
     strict = await sdk.vector_stores.search(
         store.id, query="When do big cats hunt?", ranking_options={"score_threshold": other.score + 0.01}
     )
@@ -103,7 +107,7 @@ async def test_unknown_things_and_unsupported_options_are_named(sdk):
     with pytest.raises(openai.NotFoundError, match="file-0"):
         await sdk.vector_stores.create(file_ids=["file-0"])
     with pytest.raises(openai.BadRequestError, match="filters"):
-        await sdk.vector_stores.search("handbook", query="x", filters={"type": "eq", "key": "a", "value": 1})
+        await sdk.vector_stores.search("handbook", query="x", filters={"type": "in", "key": "a", "value": 1})
     assert len((await sdk.vector_stores.list()).data) == 1
 
 

@@ -7,7 +7,7 @@ import math
 import threading
 from collections import Counter
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -16,6 +16,8 @@ import tantivy
 from tantivy import Occur, Query
 
 from kancha.core.errors import UnavailableError
+from kancha.core.items import Json
+from kancha.knowledge.filters import AttributeTable, Filter, Mask
 from kancha.knowledge.tables import chunks, documents, files, stores
 from kancha.knowledge.terms import terms
 from kancha.knowledge.vectors import Vectors, from_bytes
@@ -23,6 +25,8 @@ from kancha.knowledge.vectors import Vectors, from_bytes
 CANDIDATES = 100
 WRITER_BYTES = 30_000_000
 FILES_PER_QUERY = 500
+
+Clause = tuple[Occur, Query]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +46,7 @@ class Loaded:
     version: int
     first_key: int
     vectors: Vectors
+    attributes: Json
 
 
 class Index:
@@ -86,20 +91,22 @@ class Index:
             weights[term] = count * math.log(1 + (searcher.num_docs - holders + 0.5) / (holders + 0.5))
         return weights
 
-    def search(self, query_terms: list[str], vector: Vectors | None) -> list[Match]:
-        """The chunks that are among the best by words or by meaning, each scored both ways."""
-        if not len(self._keys):
+    def search(self, query_terms: list[str], vector: Vectors | None, filters: Filter | None = None) -> list[Match]:
+        """Of the chunks whose files pass `filters`, the best by words and the best by meaning, scored both ways."""
+        passing = self._attributes.passing(filters)
+        if not passing.any():
             return []
         similarities = np.zeros(len(self._keys), np.float32)
         nearest: list[int] = []
         if vector is not None:
             similarities = self._similarities(vector)
-            rows = np.argpartition(-similarities, min(CANDIDATES, len(similarities)) - 1)[:CANDIDATES]
+            rows = np.flatnonzero(np.repeat(passing, self._lengths))
+            rows = rows[np.argpartition(-similarities[rows], min(CANDIDATES, len(rows)) - 1)[:CANDIDATES]]
             nearest = self._keys[rows].tolist()
-        bm25 = self._bm25(query_terms)
+        bm25 = self._bm25(query_terms, self._among_files(passing))
         if unscored := [key for key in nearest if key not in bm25]:
             bm25 |= dict.fromkeys(unscored, 0.0) | (
-                self._bm25(query_terms, unscored) if len(bm25) == CANDIDATES else {}
+                self._bm25(query_terms, [self._among("key", unscored)]) if len(bm25) == CANDIDATES else {}
             )
 
         # A chunk of average length that holds each term once scores the sum of the weights, whatever the query.
@@ -119,7 +126,18 @@ class Index:
             )
         return self._matrix @ vector
 
-    def _bm25(self, query_terms: list[str], among: list[int] | None = None) -> dict[int, float]:
+    def _among_files(self, passing: Mask) -> list[Clause]:
+        """Names the files that pass or those that do not, whichever are fewer."""
+        if passing.all():
+            return []
+        if passing.mean() > 0.5:
+            return [self._among("file", list(compress(self._loaded, (~passing).tolist())), Occur.MustNot)]
+        return [self._among("file", list(compress(self._loaded, passing.tolist())))]
+
+    def _among(self, field: str, values: list[int] | list[str], occur: Occur = Occur.Must) -> Clause:
+        return occur, Query.const_score_query(Query.term_set_query(self._words.schema, field, values), 0)
+
+    def _bm25(self, query_terms: list[str], limits: list[Clause]) -> dict[int, float]:
         schema, searcher = self._words.schema, self._words.searcher()
         query = Query.boolean_query(
             [
@@ -127,9 +145,8 @@ class Index:
                 for term, count in Counter(query_terms).items()
             ]
         )
-        if among:
-            only = Query.const_score_query(Query.term_set_query(schema, "key", among), 0)
-            query = Query.boolean_query([(Occur.Must, query), (Occur.Must, only)])
+        if limits:
+            query = Query.boolean_query([(Occur.Must, query), *limits])
         hits = searcher.search(query, CANDIDATES, count=False).hits
         keys = searcher.fast_field_values("key", [address for _, address in hits])
         return {int(key or 0): score for key, (score, _) in zip(keys, hits, strict=True)}
@@ -153,6 +170,9 @@ class Index:
             .where(chunks.c.store_id == self._store_id, chunks.c.file_id.in_(list(versions)))
             .order_by(chunks.c.file_id, chunks.c.position)
         )
+        these = (documents.c.store_id == self._store_id, documents.c.file_id.in_(list(versions)))
+        described = connection.execute(sa.select(documents.c.file_id, documents.c.attributes).where(*these))
+        attributes = {row.file_id: row.attributes for row in described}
         for file_id, rows in groupby(connection.execute(query), lambda row: row.file_id):
             first_key, vectors = self._next_key, []
             for row in rows:
@@ -161,19 +181,22 @@ class Index:
                 writer.add_document(entry)
                 vectors.append(row.vector)
                 self._next_key += 1
-            self._loaded[file_id] = Loaded(versions[file_id], first_key, from_bytes(vectors))
+            self._loaded[file_id] = Loaded(versions[file_id], first_key, from_bytes(vectors), attributes[file_id])
 
     def _gather(self) -> None:
         """Lay all vectors in one matrix, of which each document then holds a view. Keys rise with the rows."""
         parts = list(self._loaded.values())
         self._first_keys = np.array([part.first_key for part in parts], np.int64)
+        self._lengths = np.array([len(part.vectors) for part in parts], np.int64)
+        self._attributes = AttributeTable([part.attributes for part in parts])
         self._keys = np.concatenate(
             [self._first_keys[:0], *(part.first_key + np.arange(len(part.vectors)) for part in parts)]
         )
         self._matrix = np.concatenate([part.vectors for part in parts]) if parts else np.empty((0, 0), np.float32)
         row = 0
         for file_id, part in self._loaded.items():
-            self._loaded[file_id] = Loaded(part.version, part.first_key, self._matrix[row : row + len(part.vectors)])
+            view = self._matrix[row : row + len(part.vectors)]
+            self._loaded[file_id] = Loaded(part.version, part.first_key, view, part.attributes)
             row += len(part.vectors)
         self._order = list(self._loaded.items())
 

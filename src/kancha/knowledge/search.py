@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 from kancha.config.schema import Retrieval
 from kancha.core.items import Json
 from kancha.core.model import Embedder
+from kancha.knowledge.filters import AttributeTable, Filter, Narrowing, RankingOptions
 from kancha.knowledge.index import Index, Match, searchable
 from kancha.knowledge.stores import Store
 from kancha.knowledge.tables import chunks, documents, files
@@ -82,18 +84,28 @@ class Results:
         return None
 
 
+@dataclass(frozen=True, slots=True)
+class Listed:
+    file_id: str
+    filename: str
+    searchable: bool
+
+
 class Searcher:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._indexes: dict[str, Index] = {}
 
-    async def search(self, store: Store, embedder: Embedder, query: str, settings: Retrieval) -> Hits:
+    async def search(
+        self, store: Store, embedder: Embedder, query: str, settings: Retrieval, narrowing: Narrowing
+    ) -> Hits:
         if len(query) > MAX_QUERY_LENGTH:  # A question stands before a pasted text, or after it.
             query = f"{query[: MAX_QUERY_LENGTH // 2]}\n{query[-MAX_QUERY_LENGTH // 2 :]}"
         query_terms = content_terms(query) or terms(query)
-        vector = None if settings.mode == "bm25" else unit((await embedder.embed([query])).vectors[0])
+        ranking = narrowing.ranking_options or RankingOptions()
+        meaning = ranking.hybrid_search.share_of_meaning if ranking.hybrid_search else SHARE_OF_MEANING[settings.mode]
+        vector = None if meaning == 0 else unit((await embedder.embed([query])).vectors[0])
         index = self._indexes.get(store.id) or self._indexes.setdefault(store.id, Index(store.id, embedder.name))
-        meaning = SHARE_OF_MEANING[settings.mode]
 
         def score(match: Match) -> float:
             return meaning * match.similarity + (1 - meaning) * match.wording
@@ -109,7 +121,8 @@ class Searcher:
         def run(connection: sa.Connection) -> Hits:
             with index.lock:
                 index.catch_up(connection)
-                matches, weights = index.search(query_terms, vector), index.weights(query_terms)
+                matches, weights = index.search(query_terms, vector, narrowing.filters), index.weights(query_terms)
+            matches = [match for match in matches if round(score(match), 4) >= (ranking.score_threshold or 0)]
             best = sorted(matches, key=lambda match: (-score(match), match.file_id, match.position))[: settings.top_k]
             places = sa.or_(
                 sa.false(), *(sa.and_(chunks.c.file_id == m.file_id, chunks.c.position == m.position) for m in best)
@@ -119,17 +132,22 @@ class Searcher:
 
         return await self._database.read(run)
 
-    async def filenames(self, store: Store) -> list[str]:
-        query = sa.select(files.c.filename).select_from(documents.join(files)).where(documents.c.store_id == store.id)
-        return await self._database.read(lambda connection: list(connection.scalars(query)))
+    async def listing(self, store: Store, filters: Filter | None) -> list[Listed]:
+        """The files that pass `filters`."""
+        columns = (documents.c.file_id, files.c.filename, documents.c.status, documents.c.attributes)
+        query = sa.select(*columns).select_from(documents.join(files)).where(documents.c.store_id == store.id)
 
-    async def openings(self, store: Store, limit: int, filenames: Collection[str] = ()) -> list[Passage]:
-        """The start of each document, or of those that are named, then what follows it."""
-        query = (
-            _select(store).where(chunks.c.position < limit).order_by(chunks.c.position, chunks.c.file_id).limit(limit)
-        )
-        if filenames:
-            query = query.where(files.c.filename.in_(sorted(filenames)[:limit]))
+        def run(connection: sa.Connection) -> list[Listed]:
+            rows = connection.execute(query).all()
+            passing = AttributeTable([row.attributes for row in rows]).passing(filters)
+            return [Listed(row.file_id, row.filename, row.status == "completed") for row in compress(rows, passing)]
+
+        return await self._database.read(run)
+
+    async def openings(self, store: Store, limit: int, file_ids: Collection[str]) -> list[Passage]:
+        """The start of each of these documents, then what follows it."""
+        wanted = (chunks.c.position < limit, chunks.c.file_id.in_(sorted(file_ids)[:limit]))
+        query = _select(store).where(*wanted).order_by(chunks.c.position, chunks.c.file_id).limit(limit)
         rows = await self._database.read(lambda connection: connection.execute(query).all())
         return [_passage(row, 0.0, relevant=True) for row in rows]
 

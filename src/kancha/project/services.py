@@ -13,6 +13,7 @@ from kancha.core.items import Json
 from kancha.core.model import Embeddings
 from kancha.core.principal import Principal
 from kancha.core.usage import Usage
+from kancha.knowledge.filters import Narrowing
 from kancha.knowledge.library import Library
 from kancha.knowledge.quotes import Findings
 from kancha.knowledge.search import Passage
@@ -54,10 +55,12 @@ class Services:
             run.usage = Usage(embeddings.tokens)
         return embedder.name, embeddings
 
-    async def search(self, who: Principal, store: str, query: str, top_k: int) -> list[Passage]:
+    async def search(
+        self, who: Principal, store: str, query: str, top_k: int, narrowing: Narrowing | None = None
+    ) -> list[Passage]:
         with self.runs.record(who, "search", store, query) as run:
             run.output = passages = (
-                await self.library.search(await self.library.stores.get(who, store), query, top_k)
+                await self.library.search(await self.library.stores.get(who, store), query, top_k, narrowing)
             ).passages
         return passages
 

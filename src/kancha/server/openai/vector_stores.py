@@ -6,6 +6,7 @@ from pydantic import Field
 from kancha.core.items import Json
 from kancha.core.params import Metadata, Params
 from kancha.knowledge.documents import Document
+from kancha.knowledge.filters import Narrowing
 from kancha.knowledge.library import Library
 from kancha.knowledge.search import Passage
 from kancha.knowledge.stores import Store
@@ -37,17 +38,10 @@ class StoreFileParams(Params):
     attributes: Attributes | None = None
 
 
-class RankingParams(Params):
-    HINTS: ClassVar = frozenset({"ranker"})
-    score_threshold: float | None = Field(default=None, ge=0, le=1)
-
-
-class StoreSearchParams(Params):
+class StoreSearchParams(Narrowing):
     HINTS: ClassVar = frozenset({"rewrite_query"})
-    UNSUPPORTED: ClassVar = {"filters": None}
     query: str | list[str]
     max_num_results: int | None = Field(default=None, ge=1, le=50)
-    ranking_options: RankingParams | None = None
 
 
 @router.post("", openapi_extra=openapi.body(StoreParams))
@@ -84,10 +78,9 @@ async def search_vector_store(request: Request, vector_store_id: str) -> Respons
     services, who = caller(request)
     params = StoreSearchParams.read(await read_json(request))
     queries = [params.query] if isinstance(params.query, str) else params.query
-    least = (params.ranking_options and params.ranking_options.score_threshold) or 0
     async with while_connected(request.receive):
-        passages = await services.search(who, vector_store_id, "\n".join(queries), params.max_num_results or 10)
-    data = [_result(passage) for passage in passages if passage.score >= least]
+        passages = await services.search(who, vector_store_id, "\n".join(queries), params.max_num_results or 10, params)
+    data = [_result(passage) for passage in passages]
     page = {"object": "vector_store.search_results.page", "search_query": queries, "has_more": False, "next_page": None}
     return json_reply({**page, "data": data})
 
