@@ -147,10 +147,6 @@ def web_url(written: str) -> URL:
     )
 
 
-def shown(url: URL) -> str:
-    return f"{url.origin()}{url.raw_path}"[:200]
-
-
 async def read_at_most(reply: aiohttp.ClientResponse, limit: int) -> bytes | None:
     """The body, decompressed, or None as soon as it is known to be over `limit`."""
     if (reply.content_length or 0) > limit and "Content-Encoding" not in reply.headers:
@@ -192,4 +188,5 @@ def _private(host: str, port: int) -> RequestError:
 
 
 def _not_fetched(url: URL, why: str) -> RequestError:
-    return RequestError(f"Cannot fetch {shown(url)}: {why}.", code="fetch_failed")
+    shown = f"{url.origin()}{url.raw_path}"[:200]
+    return RequestError(f"Cannot fetch {shown}: {why}.", code="fetch_failed")
