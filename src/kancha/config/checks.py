@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 
 from kancha.config.layout import Layout
-from kancha.config.schema import LOCAL
+from kancha.config.schema import LOCAL, AgentConfig
 from kancha.config.tree import KeyPath, Node, Problem
 from kancha.core.errors import suggest
 
@@ -38,6 +39,7 @@ LINKS = [
     (("datasets", "*", "knowledge"), "knowledge", "knowledge base"),
     (("datasets", "*", "strategy"), "strategies", "strategy"),
 ]
+AGENT_KEYS = AgentConfig.model_fields.keys()
 NOT_FOR_WORKFLOWS = {"model", "tools", "temperature", "max_turns"}
 
 
@@ -68,7 +70,8 @@ def _links(tree: Node) -> Findings:
         seen: set[tuple[KeyPath, str]] = set()
         for path, name in tree.texts(*pattern):
             if name not in known:
-                hint = suggest(name, known) or f" Add it under {sections.split()[0]}."
+                others = known - {path[1]} if path[0] == "agents" and noun == "tool" else known
+                hint = suggest(name, others) or f" Add it under {sections.split()[0]}."
                 yield path, f"There is no {noun} {name!r}.{hint}"
             elif (path[:2], name) in seen:
                 yield path, f"The {noun} {name!r} is listed twice. Remove one."
@@ -86,7 +89,8 @@ def _pointers(tree: Node) -> Findings:
 def _answerers(tree: Node) -> Findings:
     for name, agent in tree.at("agents").entries.items():
         given = {key for key, node in agent.entries.items() if node.value is not None}
-        if "workflow" not in given and "model" not in given:
+        misspelt = any(get_close_matches(key, ["model", "workflow"]) for key in agent.entries.keys() - AGENT_KEYS)
+        if not (given & {"model", "workflow"} or misspelt) and isinstance(agent.value, dict | None):
             yield ("agents", name), "The key 'model' is missing. Add it, such as `model: local/auto`, or a `workflow`."
         for key in sorted(given & NOT_FOR_WORKFLOWS) if "workflow" in given else ():
             yield ("agents", name, key), "A workflow answers for this agent, so this would do nothing. Remove one."
@@ -94,7 +98,7 @@ def _answerers(tree: Node) -> Findings:
 
 def _delegation(tree: Node) -> Findings:
     behind = {name: name for name in tree.at("agents").entries if name not in tree.at("workflows").entries}
-    behind |= {name: "" for name in tree.at("tools").entries} | {p[1]: to for p, to in tree.texts("tools", "*", "agent")}
+    behind |= dict.fromkeys(tree.at("tools").entries, "") | {p[1]: to for p, to in tree.texts("tools", "*", "agent")}
     graph: dict[str, list[str]] = {}
     for path, tool in tree.texts("agents", "*", "tools", "*"):
         graph.setdefault(str(path[1]), []).extend(filter(None, [behind.get(tool)]))

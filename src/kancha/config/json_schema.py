@@ -10,6 +10,12 @@ from kancha.core.plugins import Registry
 
 Schema = dict[str, Any]
 
+ONE_OF = {
+    "AgentConfig": ("model", "workflow"),
+    "ToolConfig": ("python", "mcp", "workflow", "agent"),
+    "McpConfig": ("command", "url"),
+}
+
 
 def json_schema(registry: Registry) -> Schema:
     kinds = {kind: settings_of(kind, registry) for kind in registry.names("providers")}
@@ -19,6 +25,8 @@ def json_schema(registry: Registry) -> Schema:
     for definition in definitions.values():
         _allow_empty_sections(definition)
     _allow_short_forms(definitions["Alias"])
+    for name, keys in ONE_OF.items():
+        definitions[name] |= {"type": "object", "anyOf": [{"required": [key]} for key in keys]}
     del definitions["ProviderSettings"]
 
     root = definitions.pop("Config")
