@@ -6,10 +6,11 @@ import pytest
 import sqlalchemy as sa
 
 from kancha import ConfigError, DocumentError, Project, UpstreamError
-from kancha.knowledge import ingestion
+from kancha.knowledge import ingestion, intake
 from kancha.knowledge.tables import chunks, documents, files
 from kancha.models.openai_compatible import RemoteEmbedder
 from tests import documents as made
+from tests.runs.watching import children
 
 WORDS = {"handbook": {"embedding": "lab/words"}}
 
@@ -184,3 +185,42 @@ async def test_a_file_added_from_python_is_found_until_it_is_deleted(project, tm
     assert not (await project.search("alpaca")).relevant
     with pytest.raises(DocumentError, match=r"bad.pdf was not read"):
         await project.add_file(tmp_path / "bad.pdf", knowledge="handbook")
+
+
+async def test_ingestion_is_a_run_with_a_child_for_each_group_of_files(project, docs, monkeypatch):
+    monkeypatch.setattr(intake, "FILES_PER_GROUP", 2)
+    for n in range(3):
+        (docs / f"note{n}.txt").write_text(f"Note {n}.")
+    run = project.run((await project.process("policies")).run_id)
+    record = await run.record()
+    assert (record["kind"], record["status"]) == ("ingestion", "completed")
+    assert record["progress"] == {"done": 5, "total": 5, "unit": "files", "steps": []}
+    groups = [(child["name"], child["status"], child["progress"]["done"]) for child in await children(project, run)]
+    assert groups == [("files", "completed", done) for done in (2, 2, 1)]
+    read = [event["value"]["file"] async for event in run.events() if event["type"] == "FileRead"]
+    assert read == sorted(path.name for path in docs.iterdir())
+    assert (await project.process("policies")).run_id is None
+
+
+async def test_a_file_that_the_embedder_refuses_fails_alone(project, docs, monkeypatch):
+    async def picky(self, texts, embed=RemoteEmbedder.embed):
+        if "Unspeakable." in texts:
+            raise UpstreamError("That input is not allowed.", status=400)
+        return await embed(self, texts)
+
+    monkeypatch.setattr(RemoteEmbedder, "embed", picky)
+    (docs / "m.txt").write_text("Unspeakable.")
+    report = await project.process("policies")
+    assert [(failure.file, failure.error) for failure in report.failed] == [("m.txt", "That input is not allowed.")]
+    assert (report.ingested, (await best(project, "train"))[0]) == (2, "travel.md")
+
+
+async def test_editing_a_datasets_file_leaves_it_in_another_store_that_holds_it(open_project, tmp_path):
+    project = await open_project(knowledge=WORDS | {"archive": WORDS["handbook"]})
+    library, who = project._services.library, project._services.operator
+    file_id = (await project.search("train", knowledge="handbook")).sources[0]["file_id"]
+    await library.add(who, await library.stores.get(who, "archive"), [file_id], {})
+    (tmp_path / "demo/docs/travel.md").write_text("Take the llama.")
+    await project.process("policies")
+    assert "train" in (await project.search("train", knowledge="archive")).sources[0]["text"]
+    assert "train" not in str((await project.search("train", knowledge="handbook")).sources)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
+from kancha.core.errors import UnavailableError
 from kancha.core.principal import Principal
 from kancha.runs.surgery import IDS_AT_ONCE
 from kancha.runs.tables import events, in_project, of_run, runs
@@ -18,7 +19,7 @@ class Follower:
         self.failure: Exception | None = None
 
     async def wait(self) -> None:
-        """Return if there has been news since the last call. Raises if the run could not be written."""
+        """Return if there has been news since the last call. Raises if the run cannot go on for now."""
         await self.news.wait()
         self.news.clear()
         if self.failure:
@@ -29,6 +30,7 @@ class Bulletin:
     def __init__(self) -> None:
         self._followers: dict[str, set[Follower]] = {}
         self._marks: dict[str, object] = {}
+        self._closing: Exception | None = None
 
     @property
     def followed(self) -> list[str]:
@@ -48,8 +50,13 @@ class Bulletin:
     def post(self, run_id: str, failure: Exception | None = None, *, goes_on: bool = False) -> None:
         for follower in self._followers.get(run_id, ()):
             if follower.wants_all or not goes_on:
-                follower.failure = failure
+                follower.failure = self._closing or failure or follower.failure
                 follower.news.set()
+
+    def close(self) -> None:
+        self._closing = UnavailableError("The project is closing. Open it again, and the run will go on.")
+        for run_id in self._followers:
+            self.post(run_id)
 
     def compare(self, marks: dict[str, object]) -> None:
         """Post for each run whose mark has changed, which is how a write by another process shows."""

@@ -23,6 +23,7 @@ from kancha.runs.scheduler import Scheduler
 from kancha.runs.served import Served
 from kancha.runs.tables import WITH_HEADS, events, heads, in_project, journal, of_run, runs
 from kancha.storage.paging import Page
+from kancha.workflows.engine.copying import isolated
 from kancha.workflows.errors import JournalMismatchError, WorkflowCancelledByUser, WorkflowRuntimeError
 from kancha.workflows.events import Event, StartEvent, StopEvent
 
@@ -61,7 +62,10 @@ class Engine:
         """With the id of a run of this workflow, it starts nothing. `parent_id` is a run that it works for."""
         start = served.start_event(event)
         if not (run_id and await self._exists(who, run_id, served.name)):
-            await self.scheduler.start(who, served, start, run_id := run_id or new_id("run_"), parent_id)
+            await self.scheduler.start(who, served, isolated(start), new := run_id or new_id("run_"), parent_id)
+            if run_id:
+                await self._exists(who, run_id, served.name)  # Another run may have taken the id in the same moment.
+            return new
         return run_id
 
     async def head(self, who: Principal, run_id: str) -> Head:
@@ -74,11 +78,14 @@ class Engine:
 
     async def cancel(self, who: Principal, run_id: str) -> None:
         """Also cancels its children, and the runs that were started for it. Cancelling twice is no error."""
-        if (head := await self.head(who, run_id)).status == "cancelled":
-            return
-        if head.status in ("completed", "failed"):
+        if (head := await self.head(who, run_id)).status in ("completed", "failed"):
             raise has_ended(run_id, head.status)
-        await self.scheduler.order(who, head.root_id, Order("cancel", run_id))
+        try:
+            if head.status != "cancelled":
+                await self.scheduler.order(who, head.root_id, Order("cancel", run_id))
+        except ConflictError:
+            if (await self.head(who, run_id)).status != "cancelled":
+                raise
         for other in await self._database.read(lambda connection: _working_for(connection, head)):
             try:
                 await self.cancel(who, other)

@@ -1,6 +1,7 @@
 """Which process has a run in memory. A holder is alive for as long as it keeps its lock file locked."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ from filelock import FileLock, Timeout
 from kancha.core.errors import from_os_error
 from kancha.core.ids import new_id
 from kancha.core.principal import Principal
-from kancha.runs.tables import WITH_HEADS, heads, in_project, of_run, runs
+from kancha.runs.tables import WITH_HEADS, heads, in_project, key_of, of_run, runs, update_by_key
 
 
 class Holders:
@@ -23,6 +24,7 @@ class Holders:
         if not self._lock.is_locked:
             try:
                 self._lock.acquire()
+                self._tidy()
             except OSError as error:
                 raise from_os_error(error, self._folder) from None
         return self.name
@@ -40,6 +42,13 @@ class Holders:
         Path(self._lock.lock_file).unlink(missing_ok=True)
         self._lock.release()
 
+    def _tidy(self) -> None:
+        """Remove the files of processes that died holding no run. A new file may be one that is about to be locked."""
+        for path in self._folder.glob("*.lock"):
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime < time.time() - 60:
+                    self.is_alive(path.stem)
+
     def _lock_of(self, holder: str) -> FileLock:
         return FileLock(self._folder / f"{holder}.lock", thread_local=False)
 
@@ -52,10 +61,10 @@ def others(connection: sa.Connection, who: Principal, own: str) -> list[str]:
 def bury(connection: sa.Connection, who: Principal, holder: str) -> None:
     """Free the runs of a process that died. Those that were at work may have been the cause."""
     held = (heads.c.holder == holder, in_project(heads, who))
-    at_work = sa.select(runs.c.id).select_from(WITH_HEADS).where(*held, runs.c.status == "in_progress").correlate(None)
-    connection.execute(
-        sa.update(heads).where(*held, heads.c.run_id.in_(at_work)).values(recoveries=heads.c.recoveries + 1)
-    )
+    at_work = sa.select(runs.c.id).select_from(WITH_HEADS).where(*held, runs.c.status == "in_progress")
+    if keys := [key_of(who, run_id) for run_id in connection.scalars(at_work)]:
+        connection.execute(update_by_key(heads).values(recoveries=heads.c.recoveries + 1), keys)
+        connection.execute(update_by_key(runs).values(status="queued"), keys)  # Or the next crash would count too.
     connection.execute(sa.update(heads).where(*held).values(holder=None, wake_at=time.time()))
 
 

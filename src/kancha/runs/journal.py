@@ -21,6 +21,7 @@ from kancha.workflows.engine.state import State
 from kancha.workflows.errors import JournalMismatchError
 
 ROWS_AT_ONCE = 100
+STEPS = "steps"  # The unit of progress in a run that reports none.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +38,15 @@ class Head:
     holder: str | None
     recoveries: int
     outcome: str | None
+    parent_id: str | None
 
 
 @dataclass(slots=True)
 class Stored:
-    """A run's latest snapshot and what came after. `position` and `sequence` are the lengths of journal and stream."""
+    """A run's latest snapshot and what came after. `position` and `sequence` are the lengths of journal and stream.
+
+    `progress` is what it last reported. `fits` is the position up to which `rebuild` has come.
+    """
 
     position: int = 0
     sequence: int = 0
@@ -51,6 +56,8 @@ class Stored:
     rows: list[tuple[int, str]] = field(default_factory=list)
     large: dict[str, str] = field(default_factory=dict)
     known: set[str] = field(default_factory=set)
+    progress: Json | None = None
+    fits: int = 0
 
     def rebuild(self, served: Served) -> State:
         graph, codec = served.program.graph, served.codec
@@ -64,6 +71,7 @@ class Stored:
                 for position, entry in enumerate(entries.parse(text, self.large), first):
                     if self.snapshot_at < position <= self.position:
                         reducer.apply(entries.decode(entry, codec))
+                        self.fits = position
                 reducer.signals.clear()
         except JournalMismatchError:
             raise
@@ -74,8 +82,8 @@ class Stored:
 
 def read_head(connection: sa.Connection, who: Principal, run_id: str) -> Head | None:
     columns = (runs.c.owner, runs.c.id, heads.c.root_id, runs.c.kind, runs.c.name, runs.c.status, runs.c.error)
-    query = sa.select(*columns, heads.c.holder, heads.c.recoveries, heads.c.outcome).select_from(WITH_HEADS)
-    row = connection.execute(query.where(of_run(runs, who, run_id))).first()
+    query = sa.select(*columns, heads.c.holder, heads.c.recoveries, heads.c.outcome, runs.c.parent_id)
+    row = connection.execute(query.select_from(WITH_HEADS).where(of_run(runs, who, run_id))).first()
     if row is None:
         return None
     owner, *rest = row
@@ -91,16 +99,19 @@ def find_head(connection: sa.Connection, who: Principal, run_id: str) -> Head:
     raise ConflictError(f"The run {run_id!r} has only its record: {why}. Read that instead.", code="no_journal")
 
 
-def read_stored(connection: sa.Connection, who: Principal, run_id: str, position: int | None = None) -> Stored | None:
-    """With a `position`, the run as it stood there."""
-    columns = (heads.c.snapshot_at, heads.c.snapshot, runs.c.input_tokens, runs.c.output_tokens)
-    if not (
-        head := connection.execute(sa.select(*columns).select_from(WITH_HEADS).where(of_run(runs, who, run_id))).first()
-    ):
+def read_stored(
+    connection: sa.Connection, who: Principal, run_id: str, position: int | None = None, *, snapshot: bool = True
+) -> Stored | None:
+    """With a `position`, the run as it stood there. Without `snapshot`, its whole journal."""
+    columns = (heads.c.snapshot_at, heads.c.snapshot, runs.c.input_tokens, runs.c.output_tokens, runs.c.progress)
+    query: sa.Select[*tuple[Any, ...]] = sa.select(*columns).select_from(WITH_HEADS).where(of_run(runs, who, run_id))
+    if not (head := connection.execute(query).first()):
         return None
     length = length_of(connection, journal, who, run_id)
-    stored = Stored(min(position or length, length), length_of(connection, events, who, run_id), Usage(*head[2:]))
-    if head.snapshot_at <= stored.position:
+    stored = Stored(min(position or length, length), length_of(connection, events, who, run_id), Usage(*head[2:4]))
+    if head.progress and head.progress["unit"] != STEPS:
+        stored.progress = head.progress
+    if snapshot and head.snapshot_at <= stored.position:
         stored.snapshot_at, stored.snapshot = head[:2]
     after = (journal.c.last > stored.snapshot_at, journal.c.first <= stored.position)
     query = sa.select(journal.c.first, journal.c.entries).where(of_run(journal, who, run_id), *after)

@@ -16,7 +16,7 @@ from kancha.core.items import Json
 from kancha.core.usage import Usage
 from kancha.runs import entries
 from kancha.runs.envelopes import envelope_of, packed
-from kancha.runs.journal import Stored
+from kancha.runs.journal import STEPS, Stored
 from kancha.runs.records import MAX_NAME_LENGTH, MAX_WAITS_SHOWN, Status
 from kancha.runs.served import Served
 from kancha.runs.tables import events, heads, journal, key_of, runs, update_by_key, values
@@ -64,7 +64,7 @@ class Member:
         self._events: list[Any] = []
         self._large: dict[str, bytes] = {}
         self._start: Json | None = None
-        self._progress: Json | None = None
+        self._progress = stored.progress
         self._shown: object = None
         self._shown_at = 0.0
 
@@ -101,6 +101,9 @@ class Member:
 
     async def child(self, wait_id: str, program: Program) -> tuple[State, Host]:
         return await self.family.open_child(self, wait_id, self.served.child(program))
+
+    def forsake(self, wait_id: str) -> None:
+        self.family.forsake(self, wait_id)
 
     def review(self) -> None:
         self.family.touch(self)
@@ -197,7 +200,7 @@ class Member:
         state, ending = self.runner.state, self.runner.state.ending
         self._shown, self._shown_at = self._summary(), time.monotonic()
         pending = 0 if state.status == "completed" else len(state.invocations)
-        progress = self._progress or {"done": state.finished, "total": state.finished + pending, "unit": "steps"}
+        progress = self._progress or {"done": state.finished, "total": state.finished + pending, "unit": STEPS}
         is_shown = state.status == "completed" and self.family.setting.keep_content
         return {
             "status": self._status(),
@@ -205,7 +208,7 @@ class Member:
             "ended_at": None if ending is None else time.time(),
             "input_tokens": self._usage.input_tokens,
             "output_tokens": self._usage.output_tokens,
-            "progress": progress | {"steps": self.runner.active_steps()},
+            "progress": progress | {"steps": self.runner.crew.active_steps()},
             "waits": list(islice(self._waits(), MAX_WAITS_SHOWN)) if ending is None else None,
             "output": envelope_of(ending) if is_shown and ending is not None else None,
         }
@@ -229,8 +232,10 @@ class Member:
             yield shown(key, step, [kind.__name__ for kind in taken if kind in graph.from_outside], question, None)
         for wait in state.waits.open.values():
             if wait.kind != "child":
-                yield shown(
-                    wait.id, wait.step, [wait.expects.__name__] if wait.expects else [], wait.question, wait.deadline
+                expects = [wait.expects.__name__] if wait.expects else []
+                needs = wait.requirements if self.family.setting.keep_content else None
+                yield shown(wait.id, wait.step, expects, wait.question, wait.deadline) | (
+                    {"requirements": envelope_of(Event(_data=dict(needs)))["value"].get("_data", {})} if needs else {}
                 )
 
     def _outcome(self) -> str | None:

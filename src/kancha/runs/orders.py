@@ -8,8 +8,11 @@ from kancha.core.errors import ConflictError, RequestError, UnavailableError
 from kancha.core.items import Json
 from kancha.runs.envelopes import Envelope, envelope_of
 from kancha.runs.family import Family
+from kancha.runs.journal import Head
 from kancha.runs.member import Member
+from kancha.runs.records import UNFINISHED
 from kancha.workflows.engine import delivery, records
+from kancha.workflows.engine.copying import isolated
 from kancha.workflows.engine.runner import Runner
 from kancha.workflows.engine.waits import PREFIX, address_of
 from kancha.workflows.errors import ContextSerdeError, WorkflowRuntimeError
@@ -55,12 +58,34 @@ def has_ended(run_id: str, status: str) -> ConflictError:
     return ConflictError(f"The run {run_id!r} {how}, so that cannot be done. {advice}.", code="run_ended")
 
 
+def is_going_on(run_id: str) -> ConflictError:
+    return ConflictError(
+        f"The run {run_id!r} has not ended, so it cannot be retried. Cancel it first.", code="run_active"
+    )
+
+
+def check(root: Head, order: Order) -> None:
+    """Raise if the order is not for a run that stands as this one does."""
+    if order.action == "retry" and root.status in UNFINISHED:
+        raise is_going_on(root.id)
+    allowed = {
+        "send": UNFINISHED,
+        "cancel": (*UNFINISHED, "set_aside") if order.run_id == root.id else UNFINISHED,
+        "retry": ("failed", "cancelled", "set_aside"),
+        "rewind": (root.status,),
+    }
+    if root.status not in allowed[order.action]:
+        raise has_ended(root.id, root.status)
+
+
 async def gather(family: Family, order: Order) -> None:
     """Wait for the family's children to be back in memory, unless the order has no need of them."""
     root = family.root.runner
     if order.run_id == family.id:
         event = family.root.served.event(order.event) if isinstance(order.event, Envelope) else order.event
-        if order.action == "cancel" or (event is not None and delivery.claims(root, event)):
+        if event is not None and (address_of(event) in root.waiting or delivery.claims(root, event)):
+            return
+        if order.action == "cancel":
             return
     try:
         async with asyncio.timeout(SECONDS_TO_GATHER):
@@ -85,12 +110,12 @@ def carry_out(family: Family, order: Order) -> None:
 
 
 def _address(runner: Runner, given: Event | Envelope, step: str | None) -> tuple[Runner, Event]:
-    event = given if isinstance(given, Event) else _open(runner, given)
+    event = isolated(given if isinstance(given, Event) else _open(runner, given))
     delivery.check_target(runner.program.graph, event, step)
     name, address = type(event).__name__, address_of(event)
     if step:
         return runner, event
-    if sum(delivery.claims(member, event) for member in delivery.family(runner)) > 1:
+    if sum(delivery.claims(member, event) for member in delivery.candidates(runner, event)) > 1:
         raise ConflictError(
             f"The run has several open questions that this {name} could answer. Give it the `wait_id` of one.",
             code="ambiguous_event",
@@ -106,8 +131,8 @@ def _address(runner: Runner, given: Event | Envelope, step: str | None) -> tuple
 
 
 def _open(runner: Runner, given: Envelope) -> Event:
-    served = [member.host.served for member in delivery.family(runner) if isinstance(member.host, Member)]
-    for each in served:
-        if (event := each.event(given)) is not None:
+    for member in delivery.family(runner):
+        if isinstance(member.host, Member) and (event := member.host.served.event(given)) is not None:
             return event
-    raise served[0].unknown_event(given)
+    assert isinstance(runner.host, Member)
+    raise runner.host.served.unknown_event(given)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
@@ -12,8 +13,9 @@ from kancha.config.schema import RunsConfig
 from kancha.core.errors import ConflictError, OverloadedError, RequestError, UnavailableError
 from kancha.core.principal import Principal
 from kancha.runs import family as families
+from kancha.runs import holders
 from kancha.runs.family import Family, Setting
-from kancha.runs.journal import Head
+from kancha.runs.journal import Head, read_head
 from kancha.runs.served import Served
 from kancha.workflows.engine.host import Gate
 from kancha.workflows.errors import ContextSerdeError, JournalMismatchError
@@ -36,10 +38,13 @@ class Residents:
         setting: Setting,
         served: Mapping[tuple[str, str], Served],
         limits: RunsConfig,
+        processes: holders.Holders,
         left: Callable[[Family], None],
     ) -> None:
         self._setting, self._served, self._limits, self._left = setting, served, limits, left
+        self.processes = processes
         self.families: dict[str, Family] = {}
+        self._unserved: set[Family] = set()  # At work, or queued at any gate.
         self._admission, self._quarantine = Gate(limits.max_active), Gate(1)
         self._lingering: dict[Family, asyncio.TimerHandle] = {}
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -60,27 +65,40 @@ class Residents:
             return None
         return family
 
+    async def claim(self, who: Principal, run_id: str) -> Head | None:
+        """None if another living process holds the run."""
+        own, database = self.processes.enrol(), self._setting.database
+        taken, head = await database.write(lambda db: (holders.claim(db, who, run_id, own), read_head(db, who, run_id)))
+        if not head:
+            raise ConflictError(f"The run {run_id!r} has been deleted. Start a new one.", code="run_ended")
+        if not taken and head.holder and not self.processes.is_alive(head.holder):
+            await database.write(partial(holders.bury, who=who, holder=head.holder))
+            return await self.claim(who, run_id)
+        return head if taken else None
+
+    async def release(self, who: Principal, run_id: str, **values: object) -> None:
+        """Give up a claim on a run that is not in memory."""
+        await self._setting.database.write(lambda db: holders.release(db, who, run_id, self.processes.name, **values))
+
     async def start(
-        self, who: Principal, served: Served, event: StartEvent, run_id: str, parent_id: str | None, holder: str
+        self, who: Principal, served: Served, event: StartEvent, run_id: str, parent_id: str | None
     ) -> None:
-        # A run that another is waiting for takes no place of its own: were all places taken, neither could go on.
-        counts = served.kind == "workflow" and not parent_id
-        if counts and self._admission.load >= self._limits.max_active + self._limits.max_queued:
-            raise OverloadedError(
-                f"{self._admission.load} runs are at work or queued. Try again later, or raise runs.max_queued."
-            )
-        family = self._family(who, run_id, holder, counts)
-        try:
-            family.start(served, event, parent_id)
-        except ContextSerdeError as error:
-            raise RequestError(error.message, param="start_event", code="invalid_event") from None
-        self._keep(family)
-        with suppress(sa.exc.IntegrityError):  # Another process has started it in the same moment.
+        if not (family := self.families.get(run_id)):
+            counts = _counts(served.kind, parent_id)
+            if counts and (load := len(self._unserved)) >= self._limits.max_active + self._limits.max_queued:
+                raise OverloadedError(f"{load} runs are at work or queued. Try again later, or raise runs.max_queued.")
+            family = self._family(who, run_id, counts)
+            try:
+                family.start(served, event, parent_id)
+            except ContextSerdeError as error:
+                raise RequestError(error.message, param="start_event", code="invalid_event") from None
+            self._keep(family)
+        with suppress(sa.exc.IntegrityError):  # It has been started in the same moment.
             await family.written()
 
-    async def resume(self, head: Head, holder: str, *, retry: bool = False) -> Family:
+    async def resume(self, head: Head, *, retry: bool = False) -> Family:
         """Bring in a run that this process has claimed. If it cannot go on, it is set aside and that is raised."""
-        family = self._family(head.who, head.id, holder, head.kind == "workflow")
+        family = self._family(head.who, head.id, _counts(head.kind, head.parent_id))
         if not (served := self._served.get((head.kind, head.name))):
             why = f"The project no longer has a workflow {head.name!r}. Put it back, and retry the run."
         elif head.recoveries > MAX_RECOVERIES and not retry:
@@ -90,9 +108,10 @@ class Residents:
             )
         else:
             if head.recoveries:
-                family.suspect([self._quarantine] if head.recoveries >= RECOVERIES_BEFORE_QUARANTINE else [])
+                alone = head.recoveries >= RECOVERIES_BEFORE_QUARANTINE and not head.parent_id
+                family.suspect([self._quarantine] if alone else [])
             try:
-                await family.resume(served, retry=retry)
+                await family.resume(served, retry=retry, may_cut=retry and head.status == "set_aside")
             except JournalMismatchError as error:
                 why = families.mismatch(head.name, error)
             else:
@@ -101,23 +120,26 @@ class Residents:
         await families.set_aside(self._setting, head.who, head.id, why)
         raise ConflictError(f"The run {head.id!r} was set aside. {why}", code="set_aside")
 
-    async def close(self) -> None:
+    def dismiss(self) -> None:
+        """Suspend every family, and let no more in."""
         self._closed = True
-        leaving = list(self.families.values())
-        for family in reversed(leaving):  # The queued ones first, or they would be let in as the others left.
+        for family in reversed(self.families.values()):  # The queued ones first, or they would be let in.
             family.suspend()
-        await asyncio.gather(*(future for family in leaving for future in (family.gone, family.root.runner.over)))
 
-    def _family(self, who: Principal, run_id: str, holder: str, counts: bool) -> Family:
+    async def see_out(self) -> None:
+        await asyncio.gather(*(end for each in self.families.values() for end in (each.gone, each.root.runner.over)))
+
+    def _family(self, who: Principal, run_id: str, counts: bool) -> Family:
         if self._closed:
             raise UnavailableError("The project is closing. Try again once it is open.")
-        family = Family(self._setting, who, run_id, holder, self._review)
+        family = Family(self._setting, who, run_id, self.processes.enrol(), self._review)
         family.gates += [self._admission] if counts else []
         return family
 
     def _keep(self, family: Family) -> None:
         def forget(_: object) -> None:
             del self.families[family.id]
+            self._unserved.discard(family)
             self._stop_lingering(family)
             self._left(family)
 
@@ -128,7 +150,11 @@ class Residents:
 
     def _review(self, family: Family) -> None:
         self._stop_lingering(family)
-        if family.root.runner.resting:
+        self._unserved.discard(family)
+        if not family.root.runner.resting:
+            if self._admission in family.gates:
+                self._unserved.add(family)
+        else:
             self._linger(family, SECONDS_TO_LINGER)
             if len(self._lingering) > MAX_LINGERING:
                 self._stop_lingering(oldest := next(iter(self._lingering)))
@@ -150,3 +176,8 @@ class Residents:
                 family.suspend()
             else:
                 self._linger(family, SECONDS_TO_LINGER)
+
+
+def _counts(kind: str, parent_id: str | None) -> bool:
+    """A run that another is waiting for takes no place of its own: were all places taken, neither could go on."""
+    return kind == "workflow" and not parent_id

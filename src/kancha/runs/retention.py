@@ -11,7 +11,7 @@ from kancha.core.errors import UnavailableError
 from kancha.core.ids import id_floor
 from kancha.core.principal import Principal
 from kancha.runs import surgery
-from kancha.runs.tables import WITH_HEADS, in_project, runs
+from kancha.runs.tables import WITH_HEADS, heads, in_project, runs
 from kancha.storage.database import Database
 
 SECONDS_BETWEEN_SWEEPS = 600
@@ -47,6 +47,5 @@ async def _erase(database: Database, who: Principal, among: sa.FromClause, befor
 
 def _has_living_parent(who: Principal) -> sa.ColumnElement[bool]:
     """A parent that may still go on needs its children's journals."""
-    parent = runs.alias("parent")
-    same = (parent.c.namespace == who.namespace, parent.c.project == who.project, parent.c.id == runs.c.parent_id)
-    return sa.exists().where(*same, parent.c.kind.in_(("workflow", "ingestion")))
+    parent = heads.alias("parent")
+    return sa.exists().where(in_project(parent, who), parent.c.run_id == runs.c.parent_id)

@@ -30,4 +30,4 @@ class Scheduler(Protocol):
         """From now on, take up every run that is due, and delete those whose time is over."""
 
     async def close(self) -> None:
-        """Interrupt what is at work here, and leave it due."""
+        """Interrupt what is at work here, and leave it due. Closing again does nothing."""

@@ -13,7 +13,7 @@ from kancha.runs.journal import Head, length_of
 from kancha.runs.records import UNFINISHED, Status
 from kancha.runs.tables import WITH_HEADS, events, heads, in_project, journal, of_run, requests, runs, values
 from kancha.storage.schema import scope_values
-from kancha.workflows.events import StopEvent
+from kancha.workflows.events import StopEvent, WorkflowCancelledEvent
 
 JOURNALLED = (heads, journal, events, values, requests)
 IDS_AT_ONCE = 500
@@ -21,22 +21,26 @@ IDS_AT_ONCE = 500
 
 def end_family(connection: sa.Connection, root: Head, status: Status, error: str, ending: StopEvent) -> None:
     """End the run and those of its descendants that have not ended. Their journals stay as they are, for a retry."""
-    for run_id in _unfinished(connection, root):
+    for run_id in (root.id, *_unfinished_below(connection, root.who, root.id)):
         _end(connection, root.who, run_id, status, error, ending)
     connection.execute(sa.update(heads).where(of_run(heads, root.who, root.id)).values(holder=None, wake_at=None))
 
 
-def rewind(connection: sa.Connection, head: Head, position: int, ending: StopEvent) -> None:
+def cancel_child(connection: sa.Connection, who: Principal, run_id: str) -> None:
+    """Cancel it and its descendants, unless it has ended or never began."""
+    if connection.scalar(sa.select(runs.c.status).where(of_run(runs, who, run_id))) in UNFINISHED:
+        for each in (run_id, *_unfinished_below(connection, who, run_id)):
+            _end(connection, who, each, "cancelled", "The run was cancelled.", WorkflowCancelledEvent())
+
+
+def rewind(connection: sa.Connection, head: Head, position: int) -> None:
     """Forget what came after `position`. A child that the run still waits for there will be revived when it goes on."""
-    for run_id in set(_unfinished(connection, head)) - {head.id} if head.id == head.root_id else ():
-        _end(connection, head.who, run_id, "cancelled", "Its parent was rewound.", ending)
+    for run_id in _unfinished_below(connection, head.who, head.id):
+        _end(connection, head.who, run_id, "cancelled", "Its parent was rewound.", WorkflowCancelledEvent())
     _cut(connection, head.who, head.id, position)
-    mine = of_run(heads, head.who, head.id)
-    connection.execute(
-        sa.update(heads).where(mine, heads.c.snapshot_at > position).values(snapshot_at=0, snapshot=None)
-    )
-    connection.execute(sa.update(heads).where(mine).values(outcome=None))
-    again = {"status": "queued", "error": None, "ended_at": None, "output": None}
+    fresh = {"snapshot_at": 0, "snapshot": None, "outcome": None}
+    connection.execute(sa.update(heads).where(of_run(heads, head.who, head.id)).values(fresh))
+    again = {"status": "queued", "error": None, "ended_at": None, "output": None, "progress": None}
     connection.execute(sa.update(runs).where(of_run(runs, head.who, head.id)).values(again))
 
 
@@ -75,9 +79,15 @@ def erase(connection: sa.Connection, who: Principal, run_ids: Sequence[str], *, 
             connection.execute(sa.update(runs).where(*children, runs.c.status.in_(UNFINISHED)).values(parent_id=None))
 
 
-def _unfinished(connection: sa.Connection, root: Head) -> list[str]:
-    family = (in_project(heads, root.who), heads.c.root_id == root.id, runs.c.status.in_((*UNFINISHED, "set_aside")))
-    return list(connection.scalars(sa.select(runs.c.id).select_from(WITH_HEADS).where(*family)))
+def _unfinished_below(connection: sa.Connection, who: Principal, run_id: str) -> list[str]:
+    """Its descendants in its own family."""
+    going_on = (in_project(runs, who), heads.c.root_id != runs.c.id, runs.c.status.in_((*UNFINISHED, "set_aside")))
+    query = sa.select(runs.c.id).select_from(WITH_HEADS).where(*going_on)
+    found, done = [run_id], 0
+    while some := found[done : done + IDS_AT_ONCE]:
+        found += connection.scalars(query.where(runs.c.parent_id.in_(some)))
+        done += len(some)
+    return found[1:]
 
 
 def _end(connection: sa.Connection, who: Principal, run_id: str, status: Status, error: str, ending: StopEvent) -> None:

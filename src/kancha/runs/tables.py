@@ -76,7 +76,7 @@ WITH_HEADS = runs.join(
 )
 
 
-def in_project(table: sa.Table, who: Principal) -> sa.ColumnElement[bool]:
+def in_project(table: sa.FromClause, who: Principal) -> sa.ColumnElement[bool]:
     """For the engine's own work. What a caller names goes through `visible` first."""
     return sa.and_(table.c.namespace == who.namespace, table.c.project == who.project)
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from kancha.core.errors import DiskFullError, UnavailableError, from_os_error
 from kancha.core.health import Component
 from kancha.storage.upgrade import upgrade
-from kancha.storage.writer import BusyError, Rows, Writer
+from kancha.storage.writer import BusyError, Rows, Work, Writer
 
 T = TypeVar("T")
 BUSY_SECONDS = 30
@@ -29,6 +29,7 @@ class Database:
         self._writing, self._reading = writing, reading
         self._writer = Writer(writing, lambda error: _translate(error, path))
         self._readers = ThreadPoolExecutor(READERS, "kancha-reader")
+        self._closed = False
 
     @classmethod
     async def open(cls, path: Path) -> Self:
@@ -42,6 +43,8 @@ class Database:
         return cls(path, writing, reading)
 
     async def read(self, query: Callable[[sa.Connection], T]) -> T:
+        if self._closed:
+            raise UnavailableError("The project is closing or closed. Open it again.")
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, query)
 
     async def write(self, change: Callable[[sa.Connection], T]) -> T:
@@ -52,6 +55,10 @@ class Database:
     def insert(self, rows: Rows) -> asyncio.Future[None]:
         """Like `write`, but cheaper: rows of concurrent callers that share a statement go in together."""
         return self._writer.submit(rows)
+
+    def submit(self, work: Work) -> asyncio.Future[Any]:
+        """Either of those, with its place in the order of writes taken at once."""
+        return self._writer.submit(work)
 
     def insert_soon(self, rows: Rows) -> None:
         """Insert within a tenth of a second, without waiting. For records whose loss in a crash breaks no promise."""
@@ -73,10 +80,11 @@ class Database:
         )
 
     async def close(self) -> None:
+        self._closed = True
         await asyncio.to_thread(self._close)
 
     def _close(self) -> None:
-        self._readers.shutdown(cancel_futures=True)
+        self._readers.shutdown()
         self._writer.close()
         self._reading.dispose()
         self._writing.dispose()

@@ -48,6 +48,7 @@ MAX_DEPTH = 50
 class Codec:
     def __init__(self, declared: Declared) -> None:
         self.declared = declared
+        self._open: set[int] = set()
 
     def dump(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
@@ -61,9 +62,13 @@ class Codec:
             return [self.dump(item, depth) for item in value]
         if kind is dict and all(type(key) is str and key != "$" and _is_unicode(key) for key in value):
             return {key: self.dump(item, depth) for key, item in value.items()}
-        if isinstance(value, BaseModel):
-            return self._dump_model(value, depth)
-        return self._dump_other(value, depth)
+        if id(value) in self._open:  # The depth would tell too, but where a refusal is passed over, only after ages.
+            raise ContextSerdeError(f"A {kind.__name__} holds itself, so it cannot be stored with a run. Flatten it.")
+        self._open.add(id(value))
+        try:
+            return self._dump_model(value, depth) if isinstance(value, BaseModel) else self._dump_other(value, depth)
+        finally:
+            self._open.remove(id(value))
 
     def load(self, data: Any) -> Any:
         if type(data) is list:
@@ -130,7 +135,8 @@ class Codec:
     def _dump_error(self, error: Exception, depth: int) -> Any:
         """As the nearest class that the workflow can name, which is all that its `except` clauses can tell apart."""
         names = [name for kind in type(error).__mro__ if (name := self.declared.name(kind))]
-        parts = self._dump_storable({"args": error.args, "fields": {}}, depth)
+        args = error.__reduce__()[1] if type(error).__module__ == "builtins" else error.args  # With a file's name.
+        parts = self._dump_storable({"args": args}, depth)
         message = str(error) if self.declared.name(type(error)) else f"{type(error).__name__}: {error}"
         parts["fields"] = self._dump_storable(vars(error), depth)
         return {"$": "error", "t": names, "message": self.dump(message), **parts}
@@ -185,9 +191,13 @@ class Codec:
         message = self.load(data["message"])
         for kind in filter(None, map(self.declared.find, data["t"])):
             with suppress(Exception):
-                error: Exception = kind.__new__(kind)  # type: ignore[call-overload]
+                args = self.load(data.get("args", []))
+                if kind.__module__ == "builtins":
+                    error: Exception = kind(*args)
+                else:  # Its `__init__` may take anything.
+                    error = kind.__new__(kind)  # type: ignore[call-overload]
+                    error.args = args
                 vars(error).update(self.load(data["fields"]))
-                error.args = self.load(data.get("args", []))
                 if str(error) != message:
                     error.args = (message,)
                 return error

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from kancha.core import errors as core_errors
 from kancha.workflows import errors, events
+from kancha.workflows.context.state_store import DictState
 from kancha.workflows.events import Event
 from kancha.workflows.graph import Graph
 from kancha.workflows.validation import graph_of, steps_of
@@ -51,6 +52,7 @@ class Declared:
         self._visited.add(id(workflow))
         for step in steps_of(workflow).values():
             self._add_all([*step.takes, *step.returns, step.state_type, *_in_reach(step.function)])
+            self._add_all(kind for provided in step.provided.values() for kind in getattr(provided, "__stores__", ()))
         classes = (workflow if isinstance(workflow, type) else type(workflow)).__mro__
         self._add_all(value for holder in (workflow, *classes) for value in list(vars(holder).values()))
 
@@ -75,7 +77,7 @@ def _is_data(kind: type) -> bool:
 
 
 def _in_signatures(graph: Graph) -> Iterator[Any]:
-    yield graph.state_type
+    yield from (graph.state_type, DictState)
     for step in graph.steps.values():
         yield from (*step.takes, *step.returns)
 

@@ -152,7 +152,7 @@ class Context(Generic[MODEL_T]):
             raise wait.answer
         return result_of(effects.copy(wait.answer))
 
-    def report_progress(self, done: int, total: int | None = None, unit: str = "steps") -> None:
+    def report_progress(self, done: int, total: int | None = None, unit: str = "items") -> None:
         """Say how far the run has come. Without this, its progress is counted in steps."""
         self._in_step("report_progress").announce(ProgressReported(done=done, total=total, unit=unit))
 
@@ -174,7 +174,7 @@ class Context(Generic[MODEL_T]):
         return cls(workflow, data or {}, serializer)
 
     async def running_steps(self) -> list[str]:
-        return self._started("running_steps").runner.active_steps()
+        return self._started("running_steps").runner.crew.active_steps()
 
     def stream_events(self) -> AsyncGenerator[Event, None]:
         """The run's stream, with the engine's own events."""

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from kancha.workflows.dictlike import DictLikeModel
 from kancha.workflows.engine.copying import ATOMS, isolated
+from kancha.workflows.engine.lazy import lazily_isolated, settled
 from kancha.workflows.engine.values import MISSING
 
 # For each open draft, by its id: the fields that it still shares with the state.
@@ -40,7 +41,7 @@ class Draft:
         before, after, overlay = self._before, _fixed_fields(self.model), self._overlay
         if overlay is not None:
             before, after = before | overlay.before, after | overlay.own
-        changed = [(name, before.get(name, MISSING), after.get(name, MISSING)) for name in before | after]
+        changed = [(name, before.get(name, MISSING), settled(after.get(name, MISSING))) for name in before | after]
         seen = None if overlay is not None and overlay.listed else list(before)
         return seen, [change for change in changed if change[1] is not change[2]]
 
@@ -57,7 +58,7 @@ class Overlay(MutableMapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if key not in self.own:
             old = self.before[key] = self._base.get(key, MISSING)
-            self.own[key] = old if old is MISSING else isolated(old)
+            self.own[key] = old if old is MISSING else lazily_isolated(old)
         if self.own[key] is MISSING:
             raise KeyError(key)
         return self.own[key]
@@ -90,7 +91,7 @@ class _CopiedOnRead:
             raise AttributeError(self._name)
         fields, name = vars(model), self._name
         if _SHARED[id(model)].pop(name, MISSING) is fields[name]:
-            fields[name] = isolated(fields[name])
+            fields[name] = lazily_isolated(fields[name])
         return fields[name]
 
     def __set__(self, model: BaseModel, value: Any) -> None:

@@ -32,7 +32,7 @@ class Children:
     def start(self, wait: Wait, program: Program, event: StartEvent) -> None:
         if wait.id not in self.runners and wait.id not in self._loading:
             self._absent.add(wait.id)
-            self._parent.child_works(wait, True)
+            self._parent.crew.child_works(wait, True)
             self._loading[wait.id] = asyncio.create_task(self._load(wait, program, event))
 
     def forget(self, wait: Wait) -> None:
@@ -41,11 +41,15 @@ class Children:
             loading.cancel()
         if child := self.runners.pop(wait.id, None):
             child.cancel()
+        if wait.id in self._absent:
+            self._parent.host.forsake(wait.id)
         self._arrived(wait)
 
     def stop(self, *, suspend: bool) -> list[asyncio.Future[object]]:
         for loading in self._loading.values():
             loading.cancel()
+        for wait_id in () if suspend else self._absent:
+            self._parent.host.forsake(wait_id)
         self._absent.clear()
         self._arrival.set()
         for child in self:
@@ -66,20 +70,21 @@ class Children:
             state, host = await parent.host.child(wait.id, program)
             if state.status in ("completed", "failed"):
                 del self._loading[wait.id]
-                return self._settle(wait, state.error or state.ending)
+                self._arrived(wait)
+                return self.settle(wait, state.error or state.ending)
             child = type(parent)(program, state, host, parent, wait)
             child.begin(event, retry=parent.retried)
         except JournalMismatchError as error:
             return parent.host.set_aside(error)
         except Exception as error:
             self._loading.pop(wait.id, None)
-            return self._settle(wait, error)
+            return self.settle(wait, error)
         del self._loading[wait.id]
         self.runners[wait.id] = child
-        child.over.add_done_callback(lambda _: self._settle(wait, state.error or state.ending))
+        child.over.add_done_callback(lambda _: self.settle(wait, state.error or state.ending))
         return self._arrived(wait)
 
-    def _settle(self, wait: Wait, answer: object) -> None:
+    def settle(self, wait: Wait, answer: object) -> None:
         if not (self._parent.stopped or wait.outcome or answer is None):
             try:
                 self._parent.commit(records.Settled(wait.id, "answered", answer))  # type: ignore[arg-type]

@@ -29,6 +29,12 @@ def family(runner: Runner) -> Iterator[Runner]:
             yield from family(child)
 
 
+def candidates(root: Runner, event: Event) -> list[Runner]:
+    """The runs of a family that an event may be for. One that names its wait needs no search."""
+    owner = root.waiting.get(address_of(event))
+    return [owner] if owner else list(family(root))
+
+
 def claims(runner: Runner, event: Event) -> int:
     """How many of the run's own questions `event` could be the answer to, up to 2. All silent waits count as one."""
     state, address = runner.state, address_of(event)
@@ -42,7 +48,7 @@ def claims(runner: Runner, event: Event) -> int:
 
 def recipient(root: Runner, event: Event) -> Runner | None:
     """A run that is waiting for the event comes before one that merely has a step for it."""
-    members = list(family(root))
+    members = candidates(root, event)
     if waiting := next((runner for runner in members if claims(runner, event)), None):
         return waiting
     if address_of(event).startswith(PREFIX):

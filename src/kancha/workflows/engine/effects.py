@@ -1,4 +1,8 @@
-"""What a step does to its run. Each effect is replayed if the invocation has done it before, and recorded if not."""
+"""What a step does to its run. Each effect is replayed if the invocation has done it before, and recorded if not.
+
+The tasks that a step makes take turns in another order on a rerun, and have no names. So the effects of such a task
+are kept apart by its strand: the `once` call or the wait that it last came out of.
+"""
 
 import asyncio
 import inspect
@@ -7,7 +11,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
 
 from kancha.workflows.engine import records
 from kancha.workflows.engine.copying import isolated
@@ -18,19 +23,31 @@ from kancha.workflows.engine.replay import describe
 from kancha.workflows.engine.state import Entry, Kind
 from kancha.workflows.engine.values import Change, Path
 from kancha.workflows.engine.waits import Wait
-from kancha.workflows.errors import ContextStateError
+from kancha.workflows.errors import ContextStateError, WorkflowRuntimeError
 from kancha.workflows.events import Event, StartEvent
 
 T = TypeVar("T")
 OUTSIDE = Origin(0, "", "", False)
 
 
+class Strand(NamedTuple):
+    execution: Execution
+    scope: str
+    key: str
+    task: object
+
+
+STRAND: ContextVar[Strand] = ContextVar("kancha_strand")
+
+
 class Effects:
-    __slots__ = ("_calls", "_held", "execution", "runner")
+    __slots__ = ("_callers", "_calls", "_held", "_waits_in", "execution", "runner")
 
     def __init__(self, execution: Execution) -> None:
         self.execution, self.runner = execution, execution.runner
-        self._calls: Counter[str] | None = None
+        self._calls: dict[str, int] = {}
+        self._callers: dict[str, object] = {}
+        self._waits_in: dict[str, int] = {}  # For the scope of each `once` call that is going on.
         self._held: list[tuple[Event, str | None]] | None = None
 
     def copy(self, value: T) -> T:
@@ -74,7 +91,7 @@ class Effects:
         elif execution.mode != "dropped" and not runner.stopped:
             digest = runner.host.digest(event)
             if execution.mode == "live":
-                if execution.replay and execution.replay.was_streamed(self._scope(), digest):
+                if execution.replay and execution.replay.was_streamed(self._place(), digest):
                     return
                 runner.commit(records.Streamed(self._origin(), digest))
             runner.publish(event)
@@ -106,9 +123,7 @@ class Effects:
     async def once(self, name: str, call: Callable[[], Any]) -> Any:
         self._require_live()
         execution, scope = self.execution, self._scope()
-        self._calls = self._calls or Counter()
-        self._calls[f"{scope}/{name}"] += 1
-        key = f"{name}#{self._calls[f'{scope}/{name}']}"
+        key = self._number(name)
         if entry := self.replayed("once", key):
             result, error = self.copy(entry.result[0]), entry.result[1]
         else:
@@ -117,6 +132,7 @@ class Effects:
             if execution.mode == "live":
                 self.runner.commit(records.Kept(by, key, self.copy(result), error))
                 await self.runner.host.sync()
+        self._begin_strand(key)
         if error:
             raise error
         return result
@@ -134,7 +150,8 @@ class Effects:
         details = (kind, self.copy(requirements), self.copy(question), name)
         wait = self._open(key, lambda by: records.Waited(by, key, "event", deadline, *details))
         if not wait.outcome and self.runner.state.values.editor is asyncio.current_task():
-            self.runner.drop(self.execution)  # The store must not stay locked. The step runs again with the answer.
+            self.runner.crew.interrupt(self.execution, "dropped")  # Unlock the store. It runs again with the answer.
+            self.runner.review()
         return await self._await(wait)
 
     async def sleep(self, seconds: float) -> None:
@@ -149,11 +166,36 @@ class Effects:
 
     def replayed(self, kind: Kind, key: object) -> Entry | None:
         replay = self.execution.replay
-        return replay.take(self._scope(), kind, key) if replay else None
+        return replay.take(self._place(kind), kind, key) if replay else None
 
     def _scope(self) -> str:
         execution, scope = CURRENT.get((None, ""))
         return scope if execution is self.execution else ""
+
+    def _strand(self) -> Strand | None:
+        strand = STRAND.get(None)
+        return strand if strand and strand.execution is self.execution and strand.scope == self._scope() else None
+
+    def _begin_strand(self, key: str) -> None:
+        if (task := asyncio.current_task()) is not self.execution.task:
+            STRAND.set(Strand(self.execution, self._scope(), key, task))
+
+    def _place(self, kind: Kind | None = None) -> str:
+        """Where an effect is logged. A `once` call is known by its name, whichever task makes it."""
+        return f"{strand.scope}~{strand.key}" if kind != "once" and (strand := self._strand()) else self._scope()
+
+    def _number(self, name: str) -> str:
+        """Calls of one name are told apart by their order, so that must not depend on which task was quicker."""
+        full, strand = f"{self._scope()}/{name}", self._strand()
+        if (caller := strand.task if strand else asyncio.current_task()) is not self.execution.task:
+            if strand and self._callers.get(full, caller) is not caller:
+                raise WorkflowRuntimeError(
+                    f"Several tasks of the step {self.execution.invocation.step.name!r} call once({name!r}), and a "
+                    "rerun could mix up their results. Give each call a name of its own."
+                )
+            self._callers[full] = caller
+        self._calls[full] = count = self._calls.get(full, 0) + 1
+        return f"{name}#{count}"
 
     def _origin(self, kind: Kind | None = None, key: object = None) -> Origin:
         """With a `kind`, the effect is one that a rerun may not make before it has caught up."""
@@ -163,7 +205,7 @@ class Effects:
         by = Origin(
             execution.invocation.id,
             execution.invocation.step.name,
-            self._scope(),
+            self._place(kind),
             asyncio.current_task() is execution.task,
         )
         if kind and execution.replay and by.main and not by.scope:
@@ -196,6 +238,7 @@ class Effects:
     async def _call(self, scope: str, call: Callable[[], Any]) -> tuple[Any, Exception | None]:
         token = CURRENT.set((self.execution, scope))
         self.execution.busy.add(scope)
+        self._waits_in[scope] = 0
         try:
             result = call()
             return await result if inspect.isawaitable(result) else result, None
@@ -204,6 +247,7 @@ class Effects:
         finally:
             CURRENT.reset(token)
             self.execution.busy.discard(scope)
+            del self._waits_in[scope]
             self.runner.loop.call_soon(self.execution.review)
 
     def _open(self, key: str, record: Callable[[Origin], records.Waited]) -> Wait:
@@ -216,16 +260,22 @@ class Effects:
 
     async def _await(self, wait: Wait) -> Wait:
         """A `once` call that is only waiting is not at work, and nor are the calls around it."""
-        execution, scope = self.execution, self._scope()
-        around = {name for name in execution.busy if isinstance(name, str) and f"{scope}/".startswith(f"{name}/")}
-        execution.busy -= around
+        execution, parts = self.execution, self._scope().split("/")
+        around = ["/".join(parts[:end]) for end in range(2, len(parts) + 1)]
+        self._count_wait(around, 1)
         try:
             await execution.pause(wait)
         finally:
-            execution.busy |= around
+            self._count_wait(around, -1)
             if execution.mode == "live" and not wait.outcome:
                 self.runner.commit(records.Settled(wait.id, "abandoned", None))
+        self._begin_strand(wait.id)
         return wait
+
+    def _count_wait(self, scopes: list[str], change: int) -> None:
+        for scope in filter(self._waits_in.__contains__, scopes):
+            self._waits_in[scope] += change
+            self.execution.busy.discard(scope) if self._waits_in[scope] else self.execution.busy.add(scope)
 
     def _require_live(self) -> None:
         if self.execution.mode != "live":

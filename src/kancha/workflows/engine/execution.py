@@ -40,7 +40,7 @@ class Execution:
         self.task: asyncio.Task[None] | None = None
         self.worker: int | None = None
         self.replay = Replay(invocation.log) if invocation.log else None
-        self.busy: set[object] = set()  # `once` calls and children that are at work.
+        self.busy: set[str] = set()  # The scopes of `once` calls, and the waits of children, that are at work.
         self._pauses: dict[str, asyncio.Future[None]] = {}
         self._due: list[str] = []
         self._context: Any = None
@@ -51,6 +51,8 @@ class Execution:
     def context(self) -> Any:
         if self._context is None:
             self._context = self.runner.program.make_context(self)
+            if not self.runner.durable:
+                self.runner.contexts.add(self._context)
         return self._context
 
     async def run(self) -> None:
@@ -62,6 +64,7 @@ class Execution:
             result = await (self._call() if invocation.step.timeout is None else self._call_in_time())
             if self.mode == "live":
                 self._check(result)
+                result = isolated(result) if runner.durable else result
                 runner.finish(self, records.Returned(invocation.id, invocation.step.name, result))
         except Exception as error:
             self._fail(error, began)
@@ -102,7 +105,7 @@ class Execution:
                 if self._pauses:
                     runner.loop.call_soon(self.review)
                 else:
-                    runner.claim(self)
+                    runner.crew.claim(self)
         await runner.host.sync()
 
     def review(self) -> None:
@@ -110,25 +113,29 @@ class Execution:
             if self._deadline and (when := self._deadline.when()) and not self._deadline.expired():
                 self._left = when - self.runner.loop.time()
                 self._deadline.reschedule(None)
-            self.runner.release(self)
+            self.runner.crew.release(self)
 
     def wake(self, wait: Wait) -> None:
         if wait.id in self._pauses:
             self._due.append(wait.id)
-            self.runner.claim(self)
+            self.runner.crew.claim(self)
 
     def go_on(self) -> None:
         """It has a worker again."""
         if self._deadline and self._left is not None:
             self._deadline.reschedule(self.runner.loop.time() + self._left)
             self._left = None
+        if self._pauses and not self._due:  # While it was queued, it went on to its next wait.
+            self.runner.loop.call_soon(self.review)
         while self._due:
             if (pause := self._pauses.get(self._due.pop())) and not pause.done():
                 pause.set_result(None)
 
     def is_blocked(self) -> bool:
         """Whether nothing in the step can move until one of its waits ends. When in doubt, false."""
-        return not self.busy and _blocked(self.task, set(self._pauses.values()))
+        waits = self.invocation.waits
+        pauses = {pause for wait_id, pause in self._pauses.items() if not waits[wait_id].outcome}
+        return not self.busy and _blocked(self.task, pauses)
 
     async def _call(self) -> Any:
         runner, step = self.runner, self.invocation.step

@@ -112,6 +112,9 @@ class Host(Protocol):
     async def child(self, wait_id: str, program: Program) -> tuple[State, "Host"]:
         """The run behind a wait, as far as it has come."""
 
+    def forsake(self, wait_id: str) -> None:
+        """The run behind a wait is no longer wanted, and is not in memory to be cancelled."""
+
     def attach(self, runner: "Runner") -> None: ...
 
     def review(self) -> None:

@@ -78,6 +78,9 @@ class MemoryHost:
         host._unread = deque(maxlen=0)
         return state, host
 
+    def forsake(self, wait_id: str) -> None:
+        pass
+
     def attach(self, runner: object) -> None:
         pass
 

@@ -89,7 +89,10 @@ class Broke:
 
 
 class Origin(NamedTuple):
-    """Who caused an effect. `scope` names the `once` call around it. `main` is false in a task that the step made."""
+    """Who caused an effect. `main` is false in a task that the step made.
+
+    `scope` has a `/key` for each `once` call around the effect, and then in such a task a `~key` for its strand.
+    """
 
     invocation: int
     step: str

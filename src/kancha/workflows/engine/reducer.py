@@ -38,6 +38,17 @@ class Reducer(Flow):
         """For an effect, this returns what the step gets from it."""
         return _HANDLERS[type(record)](self, record)
 
+    def stuck_join(self) -> records.Broke | None:
+        """The record that would end a run in which a join lacks an event that no step is left to send."""
+        state = self.state
+        if state.invocations or state.questions or not (stuck := state.joins.stuck(self.graph)):
+            return None
+        error = WorkflowRuntimeError(
+            f"Step {stuck[0]!r} can never go on: it lacks {stuck[1]}, and no step is left to send that. "
+            "Check that every branch gives an event, and that the step expects the right number."
+        )
+        return records.Broke(stuck[0], error)
+
     def _started(self, record: records.Started) -> None:
         self.state.status, self.state.salt = "running", record.salt
         self.route(record.event, None, None, NO_RECOVERIES)
@@ -50,12 +61,12 @@ class Reducer(Flow):
         for invocation in state.invocations.values():
             if record.retry and invocation.failures:
                 invocation.failures = replace(invocation.failures, retry_at=0)
+            in_call = any(scope.startswith("/") for scope in invocation.log)
             for log in invocation.log.values():
-                while log and log[-1].kind == "read":  # Nothing came of it, so the rerun may as well read afresh.
+                while log and log[-1].kind == "read" and not in_call:  # Nothing came of it, so read afresh.
                     log.pop()
                 if record.retry:
                     log[:] = [entry._replace(binding=False) for entry in log]
-        self._check_joins()
 
     def _clocked(self, record: records.Clocked) -> None:
         self.state.spent, self.state.since = record.spent, record.since
@@ -67,7 +78,6 @@ class Reducer(Flow):
             address = address_of(event)
             del state.questions[address if address in state.questions else next(iter(state.questions))]
         self.route(event, record.step, None, NO_RECOVERIES)
-        self._check_joins()
 
     def _returned(self, record: records.Returned) -> None:
         invocation, result = self._find(record.invocation, record.step), record.result
@@ -83,8 +93,7 @@ class Reducer(Flow):
             self.fan_out(invocation, result)
         elif result is not None:
             self.route(result, None, invocation.branch_of, invocation.recoveries)
-        self.retire(invocation)
-        return self._check_joins()
+        return self.retire(invocation)
 
     def _raised(self, record: records.Raised) -> None:
         failed = self._find(record.invocation, record.step)
@@ -114,16 +123,14 @@ class Reducer(Flow):
     def _again(self, failed: Invocation) -> Invocation:
         """A new invocation. It is given again what it could not get again: collected events, and people's answers."""
         invocation = self.invoke(failed.step, failed.events, failed.branch_of, failed.recoveries)
-        kept = []
-        for entry in failed.log.get("", ()):
-            wait = failed.waits[entry.result] if entry.kind == "wait" else None
-            if wait and wait.kind == "event" and wait.outcome == "answered":
-                invocation.waits[wait.id] = wait
-            elif entry.kind != "collect":
-                continue
-            kept.append(entry._replace(binding=False))
-        if kept:
-            invocation.log[""] = kept
+        for scope, log in failed.log.items():
+            for entry in () if scope.startswith("/") else log:
+                wait = failed.waits[entry.result] if entry.kind == "wait" else None
+                if wait and wait.kind == "event" and wait.outcome == "answered":
+                    invocation.waits[wait.id] = wait
+                elif entry.kind != "collect":
+                    continue
+                invocation.log.setdefault(scope, []).append(entry._replace(binding=False))
         return invocation
 
     def _settled(self, record: records.Settled) -> None:
@@ -209,15 +216,6 @@ class Reducer(Flow):
 
     def _wait_id(self) -> str:
         return f"{PREFIX}{self.state.salt}_{self.next_id()}"
-
-    def _check_joins(self) -> None:
-        state = self.state
-        if not (state.invocations or state.questions) and (stuck := state.joins.stuck(self.graph)):
-            error = WorkflowRuntimeError(
-                f"Step {stuck[0]!r} can never go on: it lacks {stuck[1]}, and no step is left to send that. "
-                "Check that every branch gives an event, and that the step expects the right number."
-            )
-            self._broke(records.Broke(stuck[0], error))
 
     def _end(self, status: Status, ending: StopEvent, error: Exception | None) -> None:
         self.state.status, self.state.ending, self.state.error = status, ending, error

@@ -7,33 +7,44 @@ Invariants:
 """
 
 import asyncio
-import contextvars
 import os
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakSet, finalize
 
 from kancha.workflows.engine import records
 from kancha.workflows.engine.children import Children
+from kancha.workflows.engine.crew import Crew
 from kancha.workflows.engine.execution import Execution
 from kancha.workflows.engine.flow import Lost
 from kancha.workflows.engine.host import Gate, Host, Note, Program
-from kancha.workflows.engine.lanes import Lane
 from kancha.workflows.engine.reducer import Reducer
 from kancha.workflows.engine.state import Invocation, State
 from kancha.workflows.engine.timers import Clock, Timers
 from kancha.workflows.engine.verbose import tell
 from kancha.workflows.engine.waits import Wait, addressed
-from kancha.workflows.events import Event, InternalDispatchEvent, StartEvent, StepState, StopEvent, WorkflowIdleEvent
+from kancha.workflows.events import (
+    Event,
+    InputRequiredEvent,
+    InternalDispatchEvent,
+    StartEvent,
+    StopEvent,
+    WorkflowIdleEvent,
+)
 
 T = TypeVar("T")
 SECONDS_TO_UNWIND = 0.5
 
 
 class Runner:
-    """`over` is done once the run has ended or been suspended, and its steps have had a moment to unwind."""
+    """`over` is done once the run has ended or been suspended, and its steps have had a moment to unwind.
+
+    `waiting` is shared by a whole family, and says whose each open wait is. `contexts` are those of a library run's
+    steps that something still refers to.
+    """
 
     def __init__(
         self, program: Program, state: State, host: Host, parent: "Runner | None" = None, wait: Wait | None = None
@@ -41,16 +52,13 @@ class Runner:
         self.program, self.state, self.host, self.durable = program, state, host, host.durable
         self.loop, self.thread = asyncio.get_running_loop(), threading.get_ident()
         self.over: asyncio.Future[object] = self.loop.create_future()
-        self.children = Children(self)
+        self.children, self.crew = Children(self), Crew(self)
+        self.waiting: dict[str, Runner] = parent.waiting if parent else {}
+        self.contexts: WeakSet[object] = WeakSet()
         self.stopped = self.resting = self.retried = self.admitted = False
         self._parent, self._wait = parent, wait
         self._reducer = Reducer(program.graph, state)
-        self._variables = contextvars.copy_context()
-        self._lanes = {name: Lane(step.num_workers) for name, step in program.graph.steps.items()}
-        self._executions: dict[int, Execution] = {}
-        self._working: set[int | str] = set()
         self._delayed: set[int] = set()
-        self._unwinding: set[asyncio.Future[Any]] = set()
         self._timers = Timers(self.loop)
         self._clock = Clock(self._timers, program.timeout, self._time_out)
         host.attach(self)
@@ -83,12 +91,15 @@ class Runner:
         if self.program.verbose:
             tell(event)
         if self._parent and isinstance(event, Event) and not isinstance(event, InternalDispatchEvent | StopEvent):
-            asked = (key for key, (_, question) in reversed(self.state.questions.items()) if question is event)
-            self._parent.publish(addressed(event, key) if (key := next(asked, None)) else event)
+            questions = reversed(self.state.questions.items()) if isinstance(event, InputRequiredEvent) else ()
+            key = next((key for key, (_, question) in questions if question is event), None)
+            self._parent.publish(addressed(event, key) if key else event)
 
     def cancel(self) -> None:
         if not self.stopped:
             self.commit(records.Cancelled())
+            if self._parent and self._wait:  # At once, so that no crash can keep the one record without the other.
+                self._parent.children.settle(self._wait, self.state.error)
 
     def suspend(self) -> None:
         """Leave memory. Steps that are at work are interrupted, as by a crash."""
@@ -101,16 +112,12 @@ class Runner:
 
     def can_suspend(self) -> bool:
         """Whether suspending would interrupt nothing."""
-        blocked = all(execution.is_blocked() for execution in self._executions.values())
+        blocked = all(execution.is_blocked() for execution in self.crew.executions.values())
         return self.resting and blocked and all(child.can_suspend() for child in self.children)
 
     def wake_at(self) -> float | None:
         times = [self._timers.earliest(), *(child.wake_at() for child in self.children)]
         return min((when for when in times if when is not None), default=None)
-
-    def active_steps(self) -> list[str]:
-        at_work = (execution for execution in self._executions.values() if execution.worker is not None)
-        return sorted({execution.invocation.step.name for execution in at_work})
 
     def from_thread(self, action: Callable[[], T]) -> T:
         async def act() -> T:
@@ -120,52 +127,19 @@ class Runner:
 
     def finish(self, execution: Execution, record: records.Returned | records.Raised) -> None:
         """Raises if the record cannot be kept. The caller then finishes with that error."""
-        invocation, lane = execution.invocation, self._lanes[record.step]
-        if self._executions.pop(invocation.id, None):
-            made = None if isinstance(record, records.Raised) else type(record.result)
-            self._note(invocation, StepState.NOT_RUNNING, execution.worker, made)
-        execution.close("over")
-        lane.vacate(execution)
+        self.crew.remove(execution, "over", None if isinstance(record, records.Raised) else type(record.result))
         self._apply(record)
-        self._working.discard(invocation.id)
         self._react()
-        if lane.queue:
-            self._seat(lane)
+        self.crew.seat(execution)
 
-    def release(self, execution: Execution) -> None:
-        """The step only waits, so another may have its worker."""
-        if execution.worker is not None:
-            self._note(execution.invocation, StepState.NOT_RUNNING, execution.worker, None)
-            self._unseat(execution)
-            self._review()
-
-    def claim(self, execution: Execution) -> None:
-        invocation = execution.invocation
-        if execution.worker is not None:
-            execution.go_on()
-        elif invocation.id not in self._working:
-            self._working.add(invocation.id)
-            self._lanes[invocation.step.name].queue.appendleft(execution)
-            self._review()
-            self._seat(self._lanes[invocation.step.name])
-
-    def drop(self, execution: Execution) -> None:
-        """Stop a step that waits. It runs again when one of its waits ends."""
-        self._interrupt(execution, "dropped")
-        self._review()
-
-    def child_works(self, wait: Wait, working: bool) -> None:
-        execution = self._executions.get(wait.invocation)
-        if working and not wait.outcome:
-            self._working.add(wait.id)
-            if execution:
-                execution.busy.add(wait)
-        else:
-            self._working.discard(wait.id)
-            if execution:
-                execution.busy.discard(wait)
-                execution.review()
-        self._review()
+    def review(self) -> None:
+        """Notice if the run has come to rest or woken."""
+        if self.resting != bool(self.crew.working) or self.stopped:
+            return
+        self.resting = not self.resting
+        self._rest() if self.resting else self._enter()
+        if self._parent and self._wait:
+            self._parent.crew.child_works(self._wait, not self.resting)
 
     def _apply(self, record: records.Record) -> Any:
         return self.host.commit(record, self._reducer.apply) if self.durable else self._reducer.apply(record)
@@ -185,98 +159,63 @@ class Runner:
             else:
                 self.publish(signal)
         if ending is None:
-            self._review()
+            if not self.state.invocations:
+                self._check_joins()
+            self.review()
         elif not self.stopped:
             self._stop(suspend=False)
             self.publish(ending)
             self.host.review()
 
     def _schedule(self, invocation: Invocation) -> None:
-        if invocation.id not in self.state.invocations or invocation.id in self._executions:
+        if invocation.id not in self.state.invocations or invocation.id in self.crew.executions:
             return
         if invocation.failures and invocation.failures.retry_at > time.time():
             self._delayed.add(invocation.id)
             self._timers.set(invocation.id, invocation.failures.retry_at, partial(self._retry, invocation))
         else:
-            self._enqueue(invocation)
+            self.crew.add(invocation)
 
     def _retry(self, invocation: Invocation) -> None:
         self._delayed.discard(invocation.id)
-        self._enqueue(invocation)
-        self._review()
-
-    def _enqueue(self, invocation: Invocation) -> None:
-        self._executions[invocation.id] = execution = Execution(self, invocation)
-        self._working.add(invocation.id)
-        lane = self._lanes[invocation.step.name]
-        lane.queue.append(execution)
-        self._seat(lane)
-        if execution.worker is None and self.admitted:
-            self._note(invocation, StepState.PREPARING, None, None)
-
-    def _seat(self, lane: Lane) -> None:
-        if self.admitted:
-            for execution in lane.seat():
-                self._note(execution.invocation, StepState.RUNNING, execution.worker, None)
-                if execution.task:
-                    execution.go_on()
-                else:
-                    execution.task = self.loop.create_task(execution.run(), context=self._variables.copy())
-
-    def _unseat(self, execution: Execution) -> None:
-        lane = self._lanes[execution.invocation.step.name]
-        self._working.discard(execution.invocation.id)
-        lane.vacate(execution)
-        self._seat(lane)
+        self.crew.add(invocation)
+        self.review()
 
     def _follow(self, wait: Wait) -> None:
         if not wait.outcome:
+            self.waiting[wait.id] = self
             if wait.deadline is not None:
-                self._timers.set(
-                    wait.id, wait.deadline, partial(self.commit, records.Settled(wait.id, "expired", None))
-                )
+                expiry = records.Settled(wait.id, "expired", None)
+                self._timers.set(wait.id, wait.deadline, partial(self.commit, expiry))
             return
+        self.waiting.pop(wait.id, None)
         self._timers.cancel(wait.id)
         if wait.outcome != "abandoned":
-            if execution := self._executions.get(wait.invocation):
+            if execution := self.crew.executions.get(wait.invocation):
                 execution.wake(wait)
             elif invocation := self.state.invocations.get(wait.invocation):
                 self._schedule(invocation)
         if wait.kind == "child":
             self.children.forget(wait)
-            self.child_works(wait, False)
+            self.crew.child_works(wait, False)
 
     def _lose(self, invocation: Invocation) -> None:
         self._timers.cancel(invocation.id)
         self._delayed.discard(invocation.id)
-        if execution := self._executions.get(invocation.id):
-            if execution.worker is not None:
-                self._note(invocation, StepState.NOT_RUNNING, execution.worker, None)
-            self._interrupt(execution, "over")
+        if execution := self.crew.executions.get(invocation.id):
+            self.crew.interrupt(execution, "over")
 
-    def _interrupt(self, execution: Execution, mode: Any) -> None:
-        del self._executions[execution.invocation.id]
-        execution.close(mode)
-        self._unseat(execution)
-        if task := execution.task:
-            task.cancel()
-            self._unwinding.add(task)
-            task.add_done_callback(self._unwinding.discard)
+    def _check_joins(self) -> None:
+        """Whatever holds a step's context may yet send the missing event, so then look again once it has let go."""
+        if not self.stopped and (stuck := self._reducer.stuck_join()):
+            if (context := next(iter(self.contexts), None)) is None:
+                self.commit(stuck)
+            else:
+                finalize(context, self._check_joins_soon).atexit = False
 
-    def _note(self, invocation: Invocation, state: StepState, worker: int | None, made: type | None) -> None:
-        given = list if invocation.step.gathers else type(invocation.events[-1])
-        self.publish((invocation.step.name, state, worker, given, made))
-
-    def _review(self) -> None:
-        if self.resting != bool(self._working) or self.stopped:
-            return
-        self.resting = not self.resting
-        if not self.resting:
-            self._enter()
-        else:
-            self._rest()
-        if self._parent and self._wait:
-            self._parent.child_works(self._wait, not self.resting)
+    def _check_joins_soon(self) -> None:
+        if not self.loop.is_closed():
+            self.loop.call_soon_threadsafe(self._check_joins)
 
     def _rest(self) -> None:
         state = self.state
@@ -292,11 +231,13 @@ class Runner:
         self.host.review()
 
     def _enter(self) -> None:
+        if self.state.since is not None:  # Should the process die from here on, the time until it is back is not spent.
+            self._clock.stop()
+            self._note_clock()
         self.admitted = all(gate.enter(self, self._enter) for gate in self._gates())
         if self.admitted:
             self._clock.start()
-            for lane in self._lanes.values():
-                self._seat(lane)
+            self.crew.seat()
         self.host.review()
 
     def _leave(self) -> None:
@@ -312,15 +253,17 @@ class Runner:
             self._apply(records.Clocked(self._clock.spent, self._clock.since))
 
     def _time_out(self) -> None:
-        self.commit(records.TimedOut(self.program.timeout or 0, self.active_steps()))
+        self.commit(records.TimedOut(self.program.timeout or 0, self.crew.active_steps()))
 
     def _stop(self, *, suspend: bool) -> None:
         self.stopped, self.admitted = True, False
         self._timers.clear()
-        for execution in list(self._executions.values()):
-            self._interrupt(execution, "dropped" if suspend else "over")
+        for wait_id in self.state.waits.open:
+            self.waiting.pop(wait_id, None)
+        for execution in list(self.crew.executions.values()):
+            self.crew.interrupt(execution, "dropped" if suspend else "over")
         self._leave()
-        if unwinding := [*self._unwinding, *self.children.stop(suspend=suspend)]:
+        if unwinding := [*self.crew.unwinding, *self.children.stop(suspend=suspend)]:
             waiting = self.loop.create_task(asyncio.wait(unwinding, timeout=SECONDS_TO_UNWIND))
             waiting.add_done_callback(lambda _: self.over.set_result(None))
         else:

@@ -36,8 +36,8 @@ class Failures:
 class Invocation:
     """One attempt at a step, from the moment that its events are there. It stays the same across reruns.
 
-    `log` holds its effects, by the scope of the `once` call around them. `recoveries` counts how often each
-    `@catch_error` step has already run on the way to it.
+    `log` holds its effects, by their scope. `recoveries` counts how often each `@catch_error` step has already run on
+    the way to it.
     """
 
     id: int

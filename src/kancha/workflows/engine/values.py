@@ -8,6 +8,8 @@ import asyncio
 from collections.abc import Callable, Iterable, MutableMapping
 from contextlib import suppress
 from copy import copy
+from itertools import compress
+from operator import is_not
 from typing import Any, Final, Literal
 
 from pydantic import BaseModel
@@ -150,7 +152,8 @@ def difference(change: Change, old: Any, copied: Callable[[Any], Any]) -> list[C
     if type(old) is type(new) is list and old and _same(old, new[: len(old)]):
         return [("extend", path, copied(new[len(old) :]))]
     if type(old) is type(new) is dict and old and list(old) == list(new)[: len(old)]:
-        changed = {key: value for key, value in new.items() if not _same(old.get(key, MISSING), value)}
+        keys = [*compress(new, map(is_not, old.values(), new.values())), *list(new)[len(old) :]]
+        changed = {key: new[key] for key in keys if not _same(old.get(key, MISSING), new[key])}
         return [("merge", path, copied(changed))]
     return [(operation, path, copied(new))]
 

@@ -7,6 +7,7 @@ the oldest of those that did: one answer is never taken for the answer to two qu
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal
 
 from kancha.workflows.events import Event
@@ -74,7 +75,7 @@ class Waits:
         """The waits that `event` fits, with the oldest `questions` among those that asked one."""
         address = address_of(event)
         if address in self._named:
-            return [wait for wait in self._named[address].values() if wait.fits(event)][:questions]
+            return list(islice(_fitting(self._named, address, event), questions))
         if address.startswith(PREFIX):
             return [wait for wait in [self.open.get(address)] if wait and wait.fits(event)]
         silent: list[Wait] = []
@@ -83,7 +84,7 @@ class Waits:
             if _is_kind(event, kind, subclasses):
                 found = _fitting(buckets, _key([getattr(event, key, None) for key in keys]), event)
                 if asks:
-                    asking += [wait for _, wait in zip(range(questions), found, strict=False)]
+                    asking += islice(found, questions)
                 else:
                     silent += found
         return silent + sorted(asking, key=Wait.number)[:questions]
@@ -123,7 +124,7 @@ def _key(values: list[Any]) -> object:
         return None
 
 
-def _fitting(buckets: dict[object, dict[str, Wait]], key: object, event: Event) -> Iterator[Wait]:
+def _fitting(buckets: dict[Any, dict[str, Wait]], key: object, event: Event) -> Iterator[Wait]:
     return (wait for wait in buckets.get(key, {}).values() if wait.fits(event))
 
 
