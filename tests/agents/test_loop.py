@@ -6,10 +6,6 @@ import pydantic
 import pytest
 
 from kancha import NotFoundError, Project, RequestError, UpstreamError
-from kancha.agents.definition import Request
-from kancha.agents.loop import Loop, Setting
-from kancha.core.events import Response
-from kancha.core.items import message
 from kancha.testing import Call, Cut, Fail, Hang, Say, ScriptedModel
 
 TOOLS = '''
@@ -80,7 +76,7 @@ async def test_python_tools_run_and_the_model_sees_their_results(clerk, model):
 @pytest.mark.parametrize(
     ("call", "told"),
     [
-        (Call("add", "{oops"), "Invalid JSON"),
+        (Call("add", "{oops"), "not valid JSON"),
         (Call("add", {"a": "x"}), "a: Input should be"),
         (Call("addd"), "Did you mean 'add'"),
     ],
@@ -212,13 +208,3 @@ async def test_a_scripted_model_can_stand_in_for_an_alias_in_process(write_proje
     with ScriptedModel(Say("In process.", expect="Be brief.")) as stand_in:
         async with Project.open(write_project(), models={"default": stand_in}) as project:
             assert (await project.agent("plain").run("Hi")).text == "In process."
-
-
-async def test_every_search_model_call_and_tool_call_goes_through_once(open_clerk, model):
-    services, keys = (await open_clerk(knowledge=["handbook"]))._services, []
-    model.add(Call("add", json.dumps({"a": 1})), "Two.")
-    setting = Setting(services.operator, services.library, once=lambda key, call: keys.append(key) or call())
-    await Loop(
-        services.responder.find("clerk"), Request([message("user", "Leave?")]), Response("r", "", 0), setting
-    ).run()
-    assert keys == ["search", "model/0", "tool/0/0", "model/1"]

@@ -70,7 +70,7 @@ def test_filters_choose_files_and_keep_their_shape(filters, passing):
         ({"filters": nested(11)}, "filters", "10 levels"),
         ({"filters": group("or", *[nested(1)] * 200)}, "filters", "200 filters"),
         ({"filters": where("a", "in", [1] * 1001)}, "filters", "1000 values"),
-        ({"ranking_options": {"ranker": "default-2024-11-15"}}, "ranking_options.ranker", "default-2024-11-15"),
+        ({"ranking_options": {"ranker": "best-of-all"}}, "ranking_options.ranker", "best-of-all"),
         (
             {"ranking_options": {"hybrid_search": {"embedding_weight": 0, "text_weight": 0}}},
             "ranking_options.hybrid_search",

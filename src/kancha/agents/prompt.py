@@ -1,9 +1,8 @@
 """What a model is shown: instructions, the conversation, and the passages that fit its budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from kancha.core.errors import RequestError
-from kancha.core.items import Item, Message, Source, message, place, text_of, text_part
+from kancha.core.items import Message, Source, message, place, text_of, text_part
 from kancha.core.model import Profile, Turn
 from kancha.core.sentences import sentence_spans
 from kancha.knowledge.quotes import Findings
@@ -17,22 +16,6 @@ GUIDE = (
 )
 NOTHING_FOUND = "A search of the documents found nothing about this. Do not claim that they say anything about it."
 MIN_PASSAGE_TOKENS = 40
-
-
-def turns_of(items: Sequence[Item]) -> list[Turn]:
-    """A conversation as a model takes it. Every call must have its result, and every result its call."""
-    turns = [turn for item in items for turn in _lower(item)]
-    waiting: set[str] = set()
-    for turn in turns:
-        if turn["type"] == "function_call":
-            waiting.add(turn["call_id"])
-        elif turn["type"] == "function_call_output":
-            if turn["call_id"] not in waiting:
-                raise RequestError(f"No tool call awaits the output for {turn['call_id']!r}. Send the call before it.")
-            waiting.remove(turn["call_id"])
-    if waiting:
-        raise RequestError(f"The tool call {min(waiting)!r} has no output. Send its output after it.")
-    return turns
 
 
 def with_instructions(turns: list[Turn], instructions: Sequence[str | None], note: str | None) -> list[Turn]:
@@ -108,12 +91,3 @@ def _around_quote(source: Source, tokens: int) -> str:
 def _labelled(source: Source) -> str:
     heading = f": {source['heading']}" if source["heading"] else ""
     return f"From {place(source['filename'], source['page'])}{heading}\n{source['text']}"
-
-
-def _lower(item: Item) -> Iterator[Turn]:
-    if item["type"] == "mcp_call":
-        call_id = item["id"][-40:]  # OpenAI's limit for the id of a tool call.
-        yield {"type": "function_call", "call_id": call_id, "name": item["name"], "arguments": item["arguments"]}
-        yield {"type": "function_call_output", "call_id": call_id, "output": item["output"] or ""}
-    elif item["type"] != "file_search_call":
-        yield item

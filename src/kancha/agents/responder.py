@@ -1,26 +1,34 @@
 """Answers a request to an agent or a model: finds it, recalls the conversation, runs the loop and keeps the result."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+import sqlalchemy as sa
+
+from kancha.agents import conversations
 from kancha.agents.definition import Definition, Request
-from kancha.agents.history import History, Thread, row_for
-from kancha.agents.loop import Emit, Loop, Setting
+from kancha.agents.history import History, Thread, rows_for
+from kancha.agents.inputs import Inputs
+from kancha.agents.loop import Loop
 from kancha.agents.relay import can_relay
+from kancha.agents.work import Emit, Equipment, Listener, Work
+from kancha.core.caller import Caller, Once, directly
 from kancha.core.errors import KanchaError, RequestError
 from kancha.core.events import Finished, Response
-from kancha.knowledge.library import Library
+from kancha.core.items import Item
+from kancha.core.principal import Principal
 from kancha.models.catalog import Catalog, Route
 from kancha.runs.records import Run
 
 
 class Responder:
-    def __init__(self, agents: Mapping[str, Definition], catalog: Catalog, library: Library, history: History) -> None:
-        self._agents = agents
-        self._catalog = catalog
-        self._library = library
-        self._history = history
+    def __init__(
+        self, agents: Mapping[str, Definition], catalog: Catalog, equipment: Equipment, history: History, inputs: Inputs
+    ) -> None:
+        self._agents, self._catalog, self._equipment = agents, catalog, equipment
+        self._history, self.inputs = history, inputs
 
     def find(self, name: str) -> Definition:
         return self._agents.get(name) or Definition(name, self._catalog.route(name))
@@ -32,37 +40,88 @@ class Responder:
         route = self._catalog.route(name)
         return route if can_relay(route) else None
 
-    async def respond(self, run: Run, request: Request, thread: Thread, emit: Emit | None = None) -> Response:
+    async def respond(
+        self, run: Run, request: Request, thread: Thread, emit: Emit | None = None, once: Once = directly
+    ) -> Response:
         """Answer as the agent or model that `run` names. What is to be stored is on disk before `Finished` is sent.
 
         A failure is raised. If `emit` has been told of the response by then, it also gets a failed `Finished`.
         """
-        agent = self.find(run.name)
-        earlier = await self._history.before(run.who, thread)
+        response, caller = Response(run.id, run.name, run.started_at), Caller(run.who, run.id, once, run.keep_content)
+        work = await self.prepare(caller, response, request, thread, Listener(emit) if emit else None)
+        run.input = request.items
+
+        async def keep() -> None:
+            run.status, run.model, run.usage, run.output = (
+                response.status,
+                response.model,
+                response.usage,
+                response.output,
+            )
+            run.error = response.error["message"] if response.error else None
+            try:
+                if thread.store:
+                    await run.commit(rows_for(run.who, request.items, response, thread))
+            except sa.exc.IntegrityError:
+                raise conversations.missing(thread.conversation_id or "") from None
+
+        try:
+            await complete(work, keep)
+        finally:
+            run.model, run.usage, run.output = response.model, response.usage, response.output
+        return response
+
+    async def count(self, who: Principal, name: str, request: Request, thread: Thread) -> int:
+        work = await self.prepare(Caller(who, ""), Response("", name, 0), request, thread, None)
+        return await Loop(work).count()
+
+    async def compact(self, run: Run, request: Request, thread: Thread) -> Response:
+        response = Response(run.id, run.name, run.started_at)
+        await Loop(await self.prepare(Caller(run.who, run.id), response, request, thread, None)).compact()
+        run.usage, run.output = response.usage, response.output
+        return response
+
+    async def prepare(
+        self, caller: Caller, response: Response, request: Request, thread: Thread, listener: Listener | None
+    ) -> Work:
+        """This leaves in `request.items` the turn's own input, as it is to be stored."""
+        agent, earlier = self.find(response.model), await self._history.before(caller.who, thread)
+        request.items = await self.inputs.resolve(caller.who, _new_only(request.items, earlier))
         if not (earlier or request.items or request.instructions):
             raise RequestError("The input is empty. Send a message.", param="input")
         whole = replace(request, items=[*earlier, *request.items]) if earlier else request
-        response = Response(run.id, run.name, run.started_at)
-        loop = Loop(agent, whole, response, Setting(run.who, self._library, emit))
+        return Work(agent, whole, response, self._equipment, caller, listener)
 
-        async def keep() -> None:
-            run.status = response.status
-            if thread.store:
-                await run.commit([row_for(run.who, request.items, response, thread)])
 
-        try:
-            try:
-                await loop.run()
-            finally:
-                run.model, run.usage, run.output = response.model, response.usage, response.output
-            await keep()
-        except KanchaError as error:
-            if emit and response.output:
-                response.status, response.error, run.error = "failed", error.describe(), error.message
-                with suppress(KanchaError):
-                    await keep()
-                await emit([*loop.unsent_events(), Finished(response)])
-            raise
-        if emit:
-            await emit([*loop.unsent_events(), Finished(response)])
-        return response
+async def complete(work: Work, keep: Callable[[], Awaitable[None]], *, keep_any_failure: bool = False) -> None:
+    """Run the loop, `keep` the response, and only then send its last events.
+
+    A failure is kept only if somebody has heard of the response, since otherwise nobody knows its id.
+    """
+    response = work.response
+
+    async def finish() -> None:
+        if work.listener:
+            work.output.start()
+            await work.listener.emit([*work.output.take_events(), Finished(response)])
+
+    try:
+        await Loop(work).run()
+        response.completed_at = time.time()
+        await keep()
+    except KanchaError as error:
+        if keep_any_failure or (work.listener and response.output):
+            response.status, response.error, response.completed_at = "failed", error.describe(), None
+            with suppress(KanchaError):
+                await keep()
+            await finish()
+        raise
+    await finish()
+
+
+def _new_only(items: list[Item], earlier: list[Item]) -> list[Item]:
+    """Clients often send again what the conversation already has."""
+    if not (earlier and any("id" in item for item in items)):
+        return items
+    known = {item.get("id") for item in earlier} - {None}
+    return [item for item in items if item.get("id") not in known or "_output" in item["type"]]

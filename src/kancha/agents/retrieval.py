@@ -33,7 +33,7 @@ class Question:
     text: str
     earlier: list[str]
     given: list[str]
-    has_image: bool
+    has_attachment: bool
 
     @classmethod
     def of(cls, items: Sequence[Item]) -> "Question":
@@ -50,8 +50,8 @@ class Question:
                     break
         given = [text for text in before if intent.asks_nothing(text) or intent.text_to_rework(text)]
         given += [text_of(item) for item in messages if item["role"] == "assistant"][-1:]
-        has_image = any(part["type"] == "input_image" for part in asked[-1]["content"])
-        return cls(text_of(asked[-1]), earlier, given, has_image)
+        has_attachment = any(part["type"] in ("input_image", "input_file") for part in asked[-1]["content"])
+        return cls(text_of(asked[-1]), earlier, given, has_attachment)
 
     @property
     def needs_search(self) -> bool:
@@ -61,7 +61,7 @@ class Question:
     def needs_documents(self) -> bool:
         """False when a model can answer from the conversation itself."""
         text = self.text
-        if self.has_image or not self.needs_search or intent.asks_nothing(text) or intent.text_to_rework(text):
+        if self.has_attachment or not self.needs_search or intent.asks_nothing(text) or intent.text_to_rework(text):
             return False
         return not self.given or bool(topic(text).difference(terms(" ".join(self.given))))
 

@@ -11,21 +11,26 @@ from itertools import accumulate
 
 import orjson
 
-from kancha.core.items import text_of
+from kancha.agents.turns import size_of
 from kancha.core.model import ModelRequest, Turn
 from kancha.knowledge.terms import count_tokens
 
-TOKENS_AROUND_A_MESSAGE = 6
 TOKENS_FOR_A_REPLY = 1024
 STEPS = 4
+
+
+def estimate(request: ModelRequest) -> int:
+    """The tokens of a request, as near as can be told without the model's own tokenizer."""
+    described = [*request.tools, *filter(None, [request.output and request.output.schema])]
+    return sum(map(size_of, request.turns)) + sum(count_tokens(orjson.dumps(each).decode()) for each in described)
 
 
 def fitted(request: ModelRequest, context_tokens: int) -> ModelRequest:
     """The request with room for its reply, by our estimate of its tokens."""
     reply = min(request.options.get("max_tokens") or min(TOKENS_FOR_A_REPLY, context_tokens // 4), context_tokens // 2)
     room = context_tokens - reply
-    sizes = list(map(_size, request.turns))
-    excess = sum(sizes) + count_tokens(orjson.dumps(list(request.tools)).decode()) - room
+    sizes = list(map(size_of, request.turns))
+    excess = estimate(request) - room
     # Cut in steps, so that the prompt begins the same way for several turns and the model's cache of it holds.
     step = max(room // STEPS, 1)
     return _without(request, sizes, -(-excess // step) * step) if excess > 0 else request
@@ -33,7 +38,7 @@ def fitted(request: ModelRequest, context_tokens: int) -> ModelRequest:
 
 def halved(request: ModelRequest) -> ModelRequest | None:
     """For a request that the model found too long. None when there is no turn left to drop."""
-    sizes = list(map(_size, request.turns))
+    sizes = list(map(size_of, request.turns))
     shorter = _without(request, sizes, sum(sizes) // 2)
     return shorter if len(shorter.turns) < len(request.turns) else None
 
@@ -55,14 +60,6 @@ def _starts(turns: Sequence[Turn]) -> list[int]:
             waiting.add(turn["call_id"])
         elif turn["type"] == "function_call_output":
             waiting.discard(turn["call_id"])
-        elif turn["role"] == "user" and not waiting:
+        elif turn["type"] == "message" and turn["role"] == "user" and not waiting:
             starts.append(at)
     return starts
-
-
-def _size(turn: Turn) -> int:
-    if turn["type"] == "message":
-        text = text_of(turn)
-    else:
-        text = f"{turn['name']} {turn['arguments']}" if turn["type"] == "function_call" else turn["output"]
-    return count_tokens(text) + TOKENS_AROUND_A_MESSAGE

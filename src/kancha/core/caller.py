@@ -21,11 +21,12 @@ def directly(key: str, call: Callable[[], Awaitable[T]], /) -> Awaitable[T]:
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """`run_id` is the run that the call is part of."""
+    """`run_id` is the run that the call is part of. Without `keeps_content`, no record may hold what is said."""
 
     who: Principal
     run_id: str
     once: Once = directly
+    keeps_content: bool = True
 
     @property
     def is_durable(self) -> bool:

@@ -4,10 +4,11 @@ The events of one response come in this order: `Started`; for each output item a
 citations, and an `ItemDone`; then `Finished`. `index` is the item's place in `Response.output`.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
-from kancha.core.items import Citation, Item, Quote, Source, text_of
+from kancha.core.items import Annotation, ApprovalRequest, Citation, Item, Json, Quote, Source, WebCitation, text_of
 from kancha.core.model import FinishReason
 from kancha.core.usage import Usage
 
@@ -21,12 +22,13 @@ class Response:
     id: str
     model: str
     created_at: float
-    status: Literal["in_progress", "completed", "incomplete", "failed"] = "in_progress"
+    status: Literal["queued", "in_progress", "completed", "incomplete", "failed", "cancelled"] = "in_progress"
     finish_reason: FinishReason = "stop"
     output: list[Item] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     error: dict[str, str | None] | None = None
     parsed: Any = None
+    completed_at: float | None = None
 
     @property
     def text(self) -> str:
@@ -35,18 +37,17 @@ class Response:
 
     @property
     def citations(self) -> list[Citation]:
-        """With offsets into `text`."""
-        found: list[Citation] = []
-        offset = 0
-        for item in self.output:
-            for part in item["content"] if item["type"] == "message" else ():
-                if part["type"] == "output_text" and part["text"]:
-                    found += [
-                        {**cited, "start_index": cited["start_index"] + offset, "index": cited["index"] + offset}
-                        for cited in part["annotations"]
-                    ]
-                    offset += len(part["text"]) + len(BETWEEN_MESSAGES)
-        return found
+        """Of documents, with offsets into `text`."""
+        return [cited for cited in self._annotations() if cited["type"] == "file_citation"]
+
+    @property
+    def web_citations(self) -> list[WebCitation]:
+        return [cited for cited in self._annotations() if cited["type"] == "url_citation"]
+
+    @property
+    def approvals(self) -> list[ApprovalRequest]:
+        """The tool calls that wait for the caller's approval."""
+        return [item for item in self.output if item["type"] == "mcp_approval_request"]
 
     @property
     def sources(self) -> list[Source]:
@@ -55,6 +56,16 @@ class Response:
     @property
     def quotes(self) -> list[Quote]:
         return [quote for item in self.output if item["type"] == "file_search_call" for quote in item["quotes"]]
+
+    def _annotations(self) -> Iterator[Annotation]:
+        offset = 0
+        for item in self.output:
+            if item["type"] == "message" and (text := text_of(item)):
+                for part in item["content"]:
+                    for cited in part["annotations"] if part["type"] == "output_text" else ():
+                        moved = {key: at + offset for key, at in cited.items() if key.endswith("index")}  # type: ignore[operator]
+                        yield cast(Annotation, {**cited, **moved})
+                offset += len(text) + len(BETWEEN_MESSAGES)
 
 
 @dataclass(slots=True)
@@ -77,13 +88,28 @@ class ItemAdded:
 class TextDelta:
     index: int
     delta: str
+    logprobs: list[Json] | None = None
     type: Literal["response.output_text.delta"] = "response.output_text.delta"
+
+
+@dataclass(slots=True)
+class RefusalDelta:
+    index: int
+    delta: str
+    type: Literal["response.refusal.delta"] = "response.refusal.delta"
+
+
+@dataclass(slots=True)
+class ReasoningDelta:
+    index: int
+    delta: str
+    type: Literal["response.reasoning_text.delta"] = "response.reasoning_text.delta"
 
 
 @dataclass(slots=True)
 class CitationAdded:
     index: int
-    citation: Citation
+    citation: Annotation
     type: Literal["response.output_text.annotation.added"] = "response.output_text.annotation.added"
 
 
@@ -107,8 +133,9 @@ class Finished:
 
     @property
     def type(self) -> str:
-        """`response.completed`, `response.incomplete` or `response.failed`."""
-        return f"response.{self.response.status}"
+        """`response.completed`, `response.incomplete` or `response.failed`. There is none for `cancelled`."""
+        return f"response.{self.response.status}".replace("cancelled", "incomplete")
 
 
-Event = Started | ItemAdded | TextDelta | CitationAdded | ArgumentsDelta | ItemDone | Finished
+Piece = TextDelta | RefusalDelta | ReasoningDelta | ArgumentsDelta
+Event = Started | ItemAdded | Piece | CitationAdded | ItemDone | Finished

@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
-from kancha.core.items import FunctionCall, FunctionOutput, Json, Message
+from kancha.core.caller import Caller
+from kancha.core.items import FunctionCall, FunctionOutput, Json, Message, Reasoning
 from kancha.core.tool import ToolSpec
 from kancha.core.usage import Usage
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-Turn = Message | FunctionCall | FunctionOutput
+Turn = Message | Reasoning | FunctionCall | FunctionOutput
 FinishReason = Literal["stop", "length", "content_filter"]
 TOO_LONG = "context_length_exceeded"  # The code of the error for a prompt that a model has no room for.
 
@@ -53,11 +54,28 @@ class ModelRequest:
     options: Json = field(default_factory=dict)
     opening: str = ""
     stream: bool = True
+    caller: Caller | None = None
 
 
 @dataclass(slots=True)
 class Text:
+    """`logprobs` has an entry for each token, in the form that both of OpenAI's APIs use."""
+
     text: str
+    logprobs: list[Json] | None = None
+
+
+@dataclass(slots=True)
+class Refusal:
+    text: str
+
+
+@dataclass(slots=True)
+class Thought:
+    """Part of the model's reasoning. `seal` comes back in the reasoning turn, as its `encrypted_content`."""
+
+    text: str
+    seal: str | None = None
 
 
 @dataclass(slots=True)
@@ -76,7 +94,7 @@ class Finish:
     usage: Usage
 
 
-Delta = Text | CallPiece | Finish
+Delta = Text | Refusal | Thought | CallPiece | Finish
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +121,13 @@ class Model(Protocol):
 
         Closing the generator stops the model.
         """
+
+
+@runtime_checkable
+class Counting(Protocol):
+    """A model that can count a request's tokens exactly, without answering it."""
+
+    async def count(self, request: ModelRequest) -> int: ...
 
 
 @dataclass(frozen=True, slots=True)

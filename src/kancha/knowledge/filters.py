@@ -21,7 +21,7 @@ from kancha.core.params import Params
 MAX_DEPTH = 10
 MAX_FILTERS = 200
 MAX_VALUES = 1000
-RANKERS = ("auto", "none")
+RANKERS = ("auto", "none", "default-2024-11-15")  # The last is what OpenAI calls its default.
 
 Mask = NDArray[np.bool_]
 Value = StrictStr | StrictBool | StrictInt | StrictFloat

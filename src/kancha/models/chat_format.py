@@ -4,14 +4,27 @@ from collections.abc import Sequence
 
 import orjson
 
-from kancha.core.items import Json, Message, text_of
-from kancha.core.model import CallPiece, Delta, Finish, FinishReason, ModelRequest, OutputFormat, Text, Turn
+from kancha.core.items import FunctionOutput, Json, Message, text_in, text_of, text_part, thought_of
+from kancha.core.model import (
+    CallPiece,
+    Delta,
+    Finish,
+    FinishReason,
+    ModelRequest,
+    OutputFormat,
+    Refusal,
+    Text,
+    Thought,
+    Turn,
+)
 from kancha.core.tool import ToolSpec
 from kancha.core.usage import Usage
 
 FINISH_REASONS: dict[str, FinishReason] = {"length": "length", "content_filter": "content_filter"}
 # Finish reasons by which a provider says that it gave up part of the way.
 BREAKDOWNS = frozenset({"abort", "error", "insufficient_system_resource"})
+# Providers give reasoning in one of two fields, and take it back only in their own.
+SEALS = {"chat.reasoning_content": "reasoning_content", "chat.reasoning": "reasoning"}
 
 
 def request_body(model: str, request: ModelRequest) -> Json:
@@ -36,20 +49,35 @@ def _messages(turns: Sequence[Turn]) -> list[Json]:
     """Calls that were made together share a message, and their results must follow it directly."""
     groups: list[list[Json]] = []
     group_of_call: dict[str, list[Json]] = {}
+    thought: Json = {}
     for turn in turns:
         if turn["type"] == "message":
             groups.append([_message(turn)])
+            thought = thought if turn["role"] == "assistant" else {}
+        elif turn["type"] == "reasoning":
+            field = SEALS.get(turn["encrypted_content"] or "")
+            thought = {field: thought_of(turn)} if field else {}
         elif turn["type"] == "function_call":
             if not groups or groups[-1][-1]["role"] != "assistant":
                 groups.append([{"role": "assistant", "content": None}])
             function = {"name": turn["name"], "arguments": turn["arguments"]}
             call = {"id": turn["call_id"], "type": "function", "function": function}
             groups[-1][0].setdefault("tool_calls", []).append(call)
-            group_of_call[turn["call_id"]] = groups[-1]
+            groups[-1][0] |= thought  # Reasoning models need to see again why they made a call.
+            group_of_call[turn["call_id"]], thought = groups[-1], {}
         else:
-            result = {"role": "tool", "tool_call_id": turn["call_id"], "content": turn["output"]}
-            group_of_call[turn["call_id"]].append(result)
-    return [entry for group in groups for entry in group]
+            group_of_call[turn["call_id"]] += _result(turn)
+    return [entry for group in groups for entry in sorted(group, key=lambda entry: entry["role"] == "user")]
+
+
+def _result(turn: FunctionOutput) -> list[Json]:
+    """A tool's message holds only text, so its images follow in a user's."""
+    result = {"role": "tool", "tool_call_id": turn["call_id"], "content": text_in(turn["output"])}
+    parts = [] if isinstance(turn["output"], str) else turn["output"]
+    if not (images := [part for part in parts if part["type"] == "input_image"]):
+        return [result]
+    caption = text_part("user", f"The result of the call {turn['call_id']} has this:")
+    return [result, _message({"type": "message", "role": "user", "content": [caption, *images]})]
 
 
 def _message(turn: Message) -> Json:
@@ -59,7 +87,7 @@ def _message(turn: Message) -> Json:
     parts = [
         {"type": "image_url", "image_url": {"url": part["image_url"], "detail": part["detail"]}}
         if part["type"] == "input_image"
-        else {"type": "text", "text": part["text"]}
+        else {"type": "text", "text": text_in([part])}
         for part in turn["content"]
     ]
     return {"role": role, "content": parts}
@@ -106,8 +134,12 @@ class ReplyReader:
                 _respell(delta)
                 if index:
                     continue
-                if text := delta.get("content") or delta.get("refusal"):
-                    deltas.append(Text(_string(text)))
+                if len(delta) > 1 or "content" not in delta:
+                    deltas += _besides_text(delta)
+                if text := delta.get("content"):
+                    deltas.append(
+                        Text(_string(text), _logprobs(choice["logprobs"]) if choice.get("logprobs") else None)
+                    )
                 if calls := delta.get("tool_calls"):
                     deltas.extend(_call_piece(position, call) for position, call in enumerate(calls))
         return deltas
@@ -126,6 +158,24 @@ class ReplyReader:
         if choice["finish_reason"] == "model_length":
             choice["finish_reason"] = "length"
         self._reasons[index] = FINISH_REASONS.get(choice["finish_reason"], "stop")
+
+
+def _besides_text(delta: Json) -> list[Delta]:
+    thoughts = [
+        Thought(text, seal) for seal, field in SEALS.items() if isinstance(text := delta.get(field), str) and text
+    ]
+    return [*thoughts[:1], *([Refusal(_string(delta["refusal"]))] if delta.get("refusal") else [])]
+
+
+def _logprobs(given: Json) -> list[Json]:
+    def entry(token: Json) -> Json:
+        text = _string(token["token"])
+        # JSON has no infinity, and -9999 is OpenAI's word for it.
+        logprob = -9999.0 if token["logprob"] is None else float(token["logprob"])
+        return {"token": text, "logprob": logprob, "bytes": token.get("bytes") or list(text.encode())}
+
+    tokens = given.get("content") or ()
+    return [entry(token) | {"top_logprobs": list(map(entry, token.get("top_logprobs") or ()))} for token in tokens]
 
 
 def _respell(delta: Json) -> None:

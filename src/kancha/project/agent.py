@@ -7,12 +7,16 @@ from typing import Literal, TypedDict, Unpack
 
 import pydantic
 
-from kancha.agents.loop import Emit
-from kancha.agents.params import ResponseParams
-from kancha.core.events import Event, Response
+from kancha.agents.output import retell
+from kancha.agents.params.response import ResponseParams
+from kancha.agents.work import Emit
+from kancha.core.caller import Once, directly
+from kancha.core.events import Event, Finished, Response
 from kancha.core.items import Json
 from kancha.core.principal import Principal
 from kancha.project.services import Services
+from kancha.runs.member import current_member
+from kancha.workflows import Context
 
 
 class Options(TypedDict, total=False):
@@ -23,8 +27,11 @@ class Options(TypedDict, total=False):
 
     instructions: str
     tools: Sequence[Json]
+    tool_choice: str | Json
+    max_tool_calls: int
     output: type[pydantic.BaseModel] | Json
     previous_response_id: str
+    conversation: str
     session_id: str
     store: bool
     retrieval: bool
@@ -34,7 +41,10 @@ class Options(TypedDict, total=False):
 
 
 class Agent:
-    """Get one from `Project.agent`. An input is a question, or a list of Responses API items."""
+    """Get one from `Project.agent`. An input is a question, or a list of Responses API items.
+
+    In a step of a hosted run, its model and tool calls are recorded: if the step runs again, none is made twice.
+    """
 
     def __init__(self, services: Services, who: Principal, name: str) -> None:
         self._services, self._who = services, who
@@ -47,19 +57,22 @@ class Agent:
         """Yield events as they happen; the last holds the response. Closing the generator stops the model."""
         batches: asyncio.Queue[list[Event] | None] = asyncio.Queue(maxsize=1)
 
-        async def respond() -> None:
+        async def respond() -> Response:
             try:
-                await self._respond(input, options, batches.put)
+                return await self._respond(input, options, batches.put)
             finally:
                 if not work.cancelling():
                     await batches.put(None)
 
-        work = asyncio.create_task(respond())
+        work, has_told = asyncio.create_task(respond()), False
         try:
             while (batch := await batches.get()) is not None:
+                has_told = True
                 for event in batch:
                     yield event
-            await work
+            response = await work
+            for event in () if has_told else (*retell(response), Finished(response)):  # It was recorded.
+                yield event
         finally:
             work.cancel()
             await asyncio.gather(work, return_exceptions=True)
@@ -74,5 +87,10 @@ class Agent:
         request, thread = params.request(), params.thread()
         if request.output and isinstance(output, type):
             request.output = replace(request.output, convert=output.model_validate_json)
-        with services.runs.record(self._who, "response", self.name, request.items, store=thread.store) as run:
-            return await services.responder.respond(run, request, thread, emit)
+        once: Once = Context.get_step_context().once if current_member() else directly
+
+        async def respond() -> Response:
+            with services.runs.record(self._who, "response", self.name, request.items, store=thread.store) as run:
+                return await services.responder.respond(run, request, thread, emit, once)
+
+        return await once(f"agent {self.name}", respond)

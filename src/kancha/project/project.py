@@ -6,6 +6,7 @@ from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from kancha.agents.stored_types import STORED_TYPES
 from kancha.config.loader import LoadedConfig, load_config, require_project
 from kancha.config.schema import DEFAULT_EMBEDDING
 from kancha.core.errors import DocumentError, RequestError
@@ -19,13 +20,16 @@ from kancha.knowledge.quotes import Findings
 from kancha.observability.activity import Watcher
 from kancha.observability.display import ProgressDisplay
 from kancha.project.agent import Agent
+from kancha.project.equipping import load_code
 from kancha.project.services import Services
-from kancha.project.wiring import Plan, load_code, open_services
+from kancha.project.wiring import Plan, open_services
 from kancha.project.workflows import HostedWorkflow, Run
 
 
 class Project:
     """An open project. Get one with `async with Project.open(folder) as project`."""
+
+    __stores__ = STORED_TYPES  # What it records in the journal of a run whose step takes it.
 
     def __init__(self, services: Services, who: Principal | None = None) -> None:
         self._services = services
@@ -109,10 +113,10 @@ class Project:
         return await self._services.catalog.names()
 
     async def get_response(self, response_id: str) -> Response:
-        return (await self._services.history.get(self._who, response_id))[0]
+        return (await self._services.background.get(self._who, response_id))[0]
 
     async def delete_response(self, response_id: str) -> None:
-        await self._services.history.delete(self._who, response_id)
+        await self._services.background.delete(self._who, response_id)
 
     async def health(self) -> Json:
         return await self._services.health()

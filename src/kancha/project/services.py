@@ -1,10 +1,13 @@
 """The parts of an open project. The server and the public `Project` are two faces of these."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from kancha.agents.background import Background
+from kancha.agents.conversations import Conversations
+from kancha.agents.definition import Connector
 from kancha.agents.history import History
 from kancha.agents.responder import Responder
 from kancha.config.schema import Config
@@ -22,6 +25,7 @@ from kancha.observability.activity import Activity
 from kancha.runs.engine import Engine
 from kancha.runs.records import Runs
 from kancha.storage.database import Database
+from kancha.tools.mcp import McpServers
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +39,12 @@ class Services:
     runs: Runs
     engine: Engine
     library: Library
+    servers: McpServers
+    connectors: Mapping[str, Connector]
     history: History
+    conversations: Conversations
     responder: Responder
+    background: Background
 
     def serve(self) -> None:
         """Do what a server does unasked: read the datasets, and take up the runs that are due."""
@@ -80,7 +88,7 @@ class Services:
 
     async def health(self) -> Json:
         database, providers = await asyncio.gather(self.database.check(), self.catalog.check())
-        components = [database, *providers, *await self.library.upkeep.check()]
+        components = [database, *providers, *await self.servers.check(), *await self.library.upkeep.check()]
         statuses = {component.status for component in components}
         status = next((status for status in ("unhealthy", "degraded") if status in statuses), "healthy")
         return {"status": status, "components": [asdict(component) for component in components]}

@@ -1,22 +1,23 @@
 """Builds a project's services from its config, and takes them down in the reverse order."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kancha.agents.definition import Definition
+from kancha.agents.background import Background
+from kancha.agents.conversations import Conversations
 from kancha.agents.history import History
+from kancha.agents.inputs import Inputs
 from kancha.agents.responder import Responder
+from kancha.agents.work import Equipment
 from kancha.config.loader import LoadedConfig
-from kancha.config.schema import AgentConfig
-from kancha.core.errors import ConfigError, RequestError, from_os_error
+from kancha.core.errors import from_os_error
 from kancha.core.home import STATE_FOLDER
-from kancha.core.model import Model, OutputFormat
+from kancha.core.model import Model
 from kancha.core.plugins import Registry
 from kancha.core.principal import Principal
-from kancha.core.tool import Tool
 from kancha.knowledge.datasets import Mirror
 from kancha.knowledge.documents import Documents
 from kancha.knowledge.files import Files
@@ -30,18 +31,21 @@ from kancha.knowledge.upkeep import Upkeep
 from kancha.models.catalog import Catalog
 from kancha.models.provider import Provider, ProviderContext
 from kancha.observability.activity import Activity
-from kancha.project.pointers import Pointers
+from kancha.project.equipping import Outfitter, load_code
 from kancha.project.services import Services
 from kancha.runs.bulletin import Bulletin
 from kancha.runs.embedded import EmbeddedScheduler
 from kancha.runs.engine import Engine
+from kancha.runs.errands import Errands
 from kancha.runs.family import Setting
 from kancha.runs.member import current_member
 from kancha.runs.records import Runs
 from kancha.runs.served import Served
 from kancha.storage.blobs import Blobs
 from kancha.storage.database import Database
-from kancha.tools.python import PythonTool
+from kancha.tools.mcp import McpServers
+from kancha.tools.network import Network
+from kancha.tools.web import web_search
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,34 +65,37 @@ class Plan:
 
 @asynccontextmanager
 async def open_services(plan: Plan) -> AsyncIterator[Services]:
-    config = plan.loaded.config
+    config, code = plan.loaded.config, load_code(plan.loaded)
     operator = Principal(config.namespace, config.name)
-    tools, workflows = load_code(plan.loaded)
     state = _make_private(plan.state or plan.loaded.root / STATE_FOLDER)
     async with AsyncExitStack() as stack:
         database = await Database.open(state / "kancha.db")
         stack.push_async_callback(database.close)
-        providers = _providers(plan)
-        for provider in providers.values():
-            stack.push_async_callback(provider.close)
-        catalog = Catalog(providers, config, plan.stand_ins)
+        providers, network = _providers(plan), Network(config.network)
+        web = web_search(config.web_search) if config.web_search else None
+        servers = McpServers(network, plan.loaded.root)
+        parts: list[Any] = [*providers.values(), network, servers, web]
+        for part in filter(None, parts):
+            stack.push_async_callback(part.close)
+        catalog, history = Catalog(providers, config, plan.stand_ins), History(database)
+        runs = Runs(database, keep_content=config.runs.content, parent=current_member)
 
         def provide(kind: Any, who: Principal) -> object:
             return kind.__provided_by_host__(services, who)
 
         setting = Setting(database, Bulletin(), provide, config.runs.content)
-        served: dict[tuple[str, str], Served] = {(each.kind, each.name): each for each in (*workflows, *plan.workflows)}
+        served: dict[tuple[str, str], Served] = {(e.kind, e.name): e for e in (*code.workflows, *plan.workflows)}
         engine = Engine(setting, served, EmbeddedScheduler(setting, operator, served, config.runs, state / "holders"))
         stack.push_async_callback(engine.scheduler.close)
         library = _library(plan, operator, database, catalog, engine, state)
         stack.push_async_callback(library.upkeep.close)
         await library.stores.declare(operator)
 
-        agents = {}
-        for name, agent in config.agents.items():
-            with _blaming(plan.loaded, "agents", name, "model"):
-                agents[name] = _agent(name, agent, catalog, tools)
-        history = History(database)
+        outfitter = Outfitter(plan.loaded, code, catalog, Errands(engine, runs), servers, lambda: responder)
+        connectors = outfitter.connectors()
+        equipment = Equipment(library, servers, connectors, web)
+        inputs = Inputs(history, library.files, Parsers(plan.registry), network)
+        responder: Responder = Responder(outfitter.agents(connectors), catalog, equipment, history, inputs)
         services = Services(
             config=config,
             state=state,
@@ -96,34 +103,17 @@ async def open_services(plan: Plan) -> AsyncIterator[Services]:
             activity=plan.activity,
             database=database,
             catalog=catalog,
-            runs=Runs(database, keep_content=config.runs.content, parent=current_member),
+            runs=runs,
             engine=engine,
             library=library,
+            servers=servers,
+            connectors=connectors,
             history=history,
-            responder=Responder(agents, catalog, library, history),
+            conversations=Conversations(database),
+            responder=responder,
+            background=Background(responder, history, engine),
         )
         yield services
-
-
-def load_code(loaded: LoadedConfig) -> tuple[dict[str, Tool], list[Served]]:
-    pointers = Pointers(loaded.root)
-    tools: dict[str, Tool] = {}
-    for name, tool in loaded.config.tools.items():
-        with _blaming(loaded, "tools", name, "python"):
-            tools[name] = PythonTool(name, pointers.load(tool.python), tool.timeout)
-    workflows = []
-    for name, pointer in loaded.config.workflows.items():
-        with _blaming(loaded, "workflows", name):
-            workflows.append(Served(name, pointers.workflow(pointer)))
-    return tools, workflows
-
-
-@contextmanager
-def _blaming(loaded: LoadedConfig, *key: str) -> Iterator[None]:
-    try:
-        yield
-    except (ConfigError, RequestError) as error:
-        raise loaded.error(key, error.message) from None
 
 
 def _make_private(state: Path) -> Path:
@@ -156,17 +146,3 @@ def _library(
     sources = Sources(config, operator, stores, Mirror(files, documents, ingestion, parsers), state)
     upkeep = Upkeep(sources, engine, plan.activity)
     return Library(files, stores, documents, upkeep, Searcher(database), catalog)
-
-
-def _agent(name: str, agent: AgentConfig, catalog: Catalog, tools: Mapping[str, Tool]) -> Definition:
-    return Definition(
-        name=name,
-        route=catalog.route(agent.model),
-        instructions=agent.instructions,
-        knowledge=agent.knowledge,
-        tools={tool: tools[tool] for tool in agent.tools},
-        output=None if agent.output_schema is None else OutputFormat(agent.output_schema),
-        options={} if agent.temperature is None else {"temperature": agent.temperature},
-        passage_tokens=agent.passage_tokens,
-        max_turns=agent.max_turns,
-    )

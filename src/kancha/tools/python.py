@@ -7,21 +7,21 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Annotated, Any
 
+import orjson
 import pydantic
 import pydantic_core
 
+from kancha.core.caller import Caller
 from kancha.core.errors import ConfigError
+from kancha.core.items import Json
 from kancha.core.tool import ToolResult, ToolSpec
-
-MAX_RESULT_LENGTH = 100_000
 
 
 class PythonTool:
     """The signature gives the schema and checks the arguments; the docstring tells the model what it is for."""
 
-    def __init__(self, name: str, function: Callable[..., Any], timeout: float) -> None:
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self._function = function
-        self._timeout = timeout
         try:
             self._arguments = _arguments_model(name, function)
             schema = self._arguments.model_json_schema()
@@ -33,26 +33,16 @@ class PythonTool:
         del schema["title"]
         self.spec = ToolSpec(name, inspect.getdoc(function), schema)
 
-    async def call(self, arguments: str) -> ToolResult:
+    async def call(self, arguments: Json, caller: Caller) -> ToolResult:
         try:
-            given = self._arguments.model_validate_json(arguments)
+            given = self._arguments.model_validate_json(orjson.dumps(arguments))
         except pydantic.ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, p['loc'])) or 'arguments'}: {p['msg']}" for p in error.errors())
             return ToolResult(f"Error: wrong arguments. {problems}", failed=True)
         fields = self._arguments.model_fields
         values = {str(fields[name].alias): value for name, value in given}
-        try:
-            async with asyncio.timeout(self._timeout) as deadline:
-                result = await self._run(values)
-            text = result if isinstance(result, str) else pydantic_core.to_json(result, fallback=str).decode()
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
-                raise  # We are being cancelled. Otherwise it was something that the function waited for.
-            reason = (
-                f"no result after {self._timeout:g} s" if deadline.expired() else f"{type(error).__name__}: {error}"
-            )
-            return ToolResult(_fit(f"Error: {reason}"), failed=True)
-        return ToolResult(_fit(text))
+        result = await self._run(values)
+        return ToolResult(result if isinstance(result, str) else pydantic_core.to_json(result, fallback=str).decode())
 
     async def _run(self, values: dict[str, Any]) -> Any:
         if inspect.iscoroutinefunction(self._function):
@@ -84,9 +74,3 @@ def _arguments_model(name: str, function: Callable[..., Any]) -> type[pydantic.B
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[f"field_{position}"] = (Annotated[annotation, pydantic.Field(alias=parameter.name)], default)
     return pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
-
-
-def _fit(text: str) -> str:
-    if len(text) > MAX_RESULT_LENGTH:
-        text = f"{text[:MAX_RESULT_LENGTH]}\n[Cut here: the result had {len(text):,} characters.]"
-    return text.encode(errors="replace").decode()

@@ -45,9 +45,9 @@ class Parsers:
             data = path.read_bytes()
         except OSError as error:
             raise from_os_error(error, path) from error
-        return self._parse(data, filename, depth=0)
+        return self.parse_bytes(data, filename)
 
-    def _parse(self, data: bytes, filename: str, depth: int) -> list[Block]:
+    def parse_bytes(self, data: bytes, filename: str, depth: int = 0) -> list[Block]:
         self._require_support(filename)
         limits.MAIL_DEPTH.check(depth)
         if not data:
@@ -55,7 +55,7 @@ class Parsers:
         extension = _extension(filename)
         parser: Parser = self._registry.load("parsers", extension)
         try:
-            blocks = _collect(parser(Source(data, partial(self._parse, depth=depth + 1))))
+            blocks = _collect(parser(Source(data, partial(self.parse_bytes, depth=depth + 1))))
         except (KanchaError, KeyboardInterrupt, SystemExit):
             raise
         except RecursionError as error:

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from kancha.core.errors import RequestError
-from kancha.core.items import Json, message, text_of
+from kancha.core.items import Json, message, text_in, text_of
 from kancha.core.model import CallPiece, ModelRequest, OutputFormat, Turn
 from kancha.core.tool import ToolSpec
 from kancha.models.local.traits import Traits
@@ -61,7 +61,9 @@ def read_call(text: str, tools: Sequence[ToolSpec]) -> CallPiece | None:
 
 
 def _refuse_images(turns: Sequence[Turn], name: str) -> None:
-    if any(part["type"] == "input_image" for turn in turns if turn["type"] == "message" for part in turn["content"]):
+    contents = [turn["output"] for turn in turns if turn["type"] == "function_call_output"]
+    contents += [turn["content"] for turn in turns if turn["type"] == "message"]
+    if any(part["type"] == "input_image" for content in contents if not isinstance(content, str) for part in content):
         raise RequestError(f"{name} reads only text. Leave the image out, or use another provider.", param="input")
 
 
@@ -72,11 +74,14 @@ def _calls_as_text(turns: Sequence[Turn]) -> list[Turn]:
     for turn in turns:
         if turn["type"] == "message":
             told.append(turn)
+        if turn["type"] == "message" or turn["type"] == "reasoning":
             continue
         if turn["type"] == "function_call":
             entry = message("assistant", f"I called {turn['name']} with {turn['arguments']}.")
         else:
-            entry = message("user", f"The result of {names.get(turn['call_id'], 'the call')}: {turn['output']}")
+            entry = message(
+                "user", f"The result of {names.get(turn['call_id'], 'the call')}: {text_in(turn['output'])}"
+            )
         if told and (last := told[-1])["type"] == "message" and last["role"] == entry["role"]:
             entry["content"][:0] = last["content"]
             told.pop()

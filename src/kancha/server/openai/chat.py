@@ -20,7 +20,8 @@ async def create_chat_completion(request: Request) -> Response:
     envelope = Envelope.read(body)
     run = services.runs.record(who, "chat", envelope.model, body["messages"], store=envelope.store is not False)
     with run.preparing():
-        route = services.responder.relay_route(envelope.model)
+        if route := services.responder.relay_route(envelope.model):
+            await services.responder.inputs.inline(body["messages"])
     return await (_relayed(request, run, route, body) if route else _answered(request, run, body))
 
 

@@ -6,6 +6,7 @@ from kancha.core.events import (
     Event,
     Finished,
     ItemAdded,
+    RefusalDelta,
     Response,
     Started,
     TextDelta,
@@ -46,7 +47,7 @@ class ChunkWriter:
 
     def _encode(self, happened: Event) -> bytes:
         match happened:
-            case TextDelta():
+            case TextDelta() | RefusalDelta():
                 gap = "" if self._message in (None, happened.index) else BETWEEN_MESSAGES
                 self._message = happened.index
                 return self._chunk({"content": gap + happened.delta})

@@ -5,18 +5,13 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from kancha.agents.definition import Request
-from kancha.agents.params import (
-    AgentParams,
-    FunctionParam,
-    PlainFormat,
-    RefusalParam,
-    SchemaParam,
-    TextParam,
-    joined,
-)
+from kancha.agents import bridges
+from kancha.agents.definition import Choice, Request, Selector
+from kancha.agents.params.content import RefusalParam, TextParam, joined
+from kancha.agents.params.shared import AgentParams, PlainFormat, SchemaParam
+from kancha.agents.params.tools import FunctionParam
 from kancha.core.items import Item, Json, Part, Role, text_part
-from kancha.core.model import OutputFormat, ToolChoice
+from kancha.core.model import OutputFormat
 from kancha.core.params import Shape
 
 
@@ -121,8 +116,6 @@ class ChatParams(AgentParams):
     max_completion_tokens: int | None = Field(default=None, ge=1, le=2**31)
     stop: str | list[str] | None = None
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
-    frequency_penalty: float | None = Field(default=None, ge=-2, le=2)
-    presence_penalty: float | None = Field(default=None, ge=-2, le=2)
     logit_bias: dict[str, Annotated[int, Field(ge=-100, le=100)]] | None = None
     reasoning_effort: str | None = None
     verbosity: str | None = None
@@ -131,8 +124,10 @@ class ChatParams(AgentParams):
         choice = self.tool_choice or "auto"
         return Request(
             items=[item for message in self.messages for item in message.items()],
-            tools=[tool.function.spec() for tool in self.tools or ()],
-            tool_choice=ToolChoice(choice) if isinstance(choice, str) else ToolChoice("required", choice.function.name),
+            tools=[bridges.function(tool.function.spec()) for tool in self.tools or ()],
+            choice=Choice(choice)
+            if isinstance(choice, str)
+            else Choice("required", Selector("function", choice.function.name)),
             output=self.response_format.output() if self.response_format else None,
             options=self.options(
                 max_tokens=self.max_completion_tokens or self.max_tokens,
@@ -142,4 +137,4 @@ class ChatParams(AgentParams):
         )
 
 
-_PASSED_ON = ("stop", "seed", "frequency_penalty", "presence_penalty", "logit_bias", "reasoning_effort", "verbosity")
+_PASSED_ON = ("stop", "seed", "logit_bias", "reasoning_effort", "verbosity")

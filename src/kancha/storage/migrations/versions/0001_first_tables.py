@@ -69,6 +69,8 @@ def upgrade() -> None:
         *_scope(),
         sa.Column("previous_id", sa.Text),
         sa.Column("session_id", sa.Text),
+        sa.Column("conversation_id", sa.Text),
+        sa.Column("conversation_end", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("model", sa.Text, nullable=False),
@@ -82,6 +84,25 @@ def upgrade() -> None:
         ["namespace", "project", "owner", "session_id", "id"],
         **_only_with("session_id"),
     )
+    op.create_table(
+        "conversations",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_scope(),
+        sa.Column("metadata", sa.JSON, nullable=False),
+        sa.Column("created_at", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "conversation_items",
+        sa.Column("conversation_id", sa.Text, primary_key=True),
+        sa.Column("position", sa.Text, primary_key=True),
+        *_scope(),
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("item", sa.JSON, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["conversation_id"], ["conversations.id"], "conversation_items_to_conversations", ondelete="CASCADE"
+        ),
+    )
+    op.create_index("conversation_items_by_id", "conversation_items", ["id"])
     op.create_table(
         "files",
         sa.Column("id", sa.Text, primary_key=True),
