@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 
 import orjson
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 from kancha.runs import entries
@@ -124,6 +124,8 @@ async def recover(plan, builder, served, before):
     check_tags(plan, [event.tag for event in streamed if "tag" in event])
     questions = [event.question for event in streamed if "question" in event]
     assert len(questions) == len(set(questions))
+    # No run came to rest with nothing to wait for, which would let a crash use up its timeout.
+    assert not any(line.record.since for line in tape if isinstance(line.record, records.Clocked))
     return tape
 
 
@@ -137,7 +139,12 @@ async def crash_everywhere(plan, typed):
 
 
 @settings(
-    max_examples=EXAMPLES, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=EXAMPLES,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.generate],
 )
 @given(plans(3).filter(lambda plan: 0 < len(list(tags_of(plan))) <= MAX_TAGS), st.booleans())
 @example(("pair", ("flaky", ("wait",)), ("send", ("caught", ("once",)))), True)

@@ -18,7 +18,6 @@ from kancha.storage.writer import BusyError, Rows, Work, Writer
 T = TypeVar("T")
 BUSY_SECONDS = 30
 READERS = 4
-_REWRITE = sa.text("UPDATE alembic_version SET version_num = version_num")
 
 
 class Database:
@@ -71,7 +70,7 @@ class Database:
         failure = None
         try:
             if self._writer.last_error:  # It may have been mended since, and only a write can tell.
-                await self.write(lambda connection: connection.execute(_REWRITE))
+                await self.write(_probe)
             await self.read(lambda connection: connection.scalar(sa.text("SELECT version_num FROM alembic_version")))
         except UnavailableError as error:
             failure = error
@@ -95,6 +94,12 @@ class Database:
                 return query(connection)
         except (sqlite3.Error, sa.exc.DBAPIError) as error:
             raise _translate(error, self._path) from None
+
+
+def _probe(connection: sa.Connection) -> None:
+    """A write that needs room, and leaves nothing behind."""
+    connection.exec_driver_sql("CREATE TABLE probe AS SELECT zeroblob(262144)")
+    connection.exec_driver_sql("DROP TABLE probe")
 
 
 def _engine(path: Path, begin: str) -> sa.Engine:

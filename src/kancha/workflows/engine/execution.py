@@ -100,7 +100,7 @@ class Execution:
         try:
             await pause
         finally:
-            del self._pauses[wait.id]
+            self._pauses.pop(wait.id, None)
             if self.mode == "live":
                 if self._pauses:
                     runner.loop.call_soon(self.review)
@@ -128,7 +128,7 @@ class Execution:
         if self._pauses and not self._due:  # While it was queued, it went on to its next wait.
             self.runner.loop.call_soon(self.review)
         while self._due:
-            if (pause := self._pauses.get(self._due.pop())) and not pause.done():
+            if (pause := self._pauses.pop(self._due.pop(), None)) and not pause.done():
                 pause.set_result(None)
 
     def is_blocked(self) -> bool:

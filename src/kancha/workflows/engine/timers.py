@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Hashable
+from contextvars import Context
 
 
 class Timers:
@@ -16,7 +17,8 @@ class Timers:
             action()
 
         self.cancel(key)
-        self._set[key] = when, self._loop.call_later(when - time.time(), ring)
+        # A cancelled timer lingers in the loop with its context, which must not keep the calling step's run alive.
+        self._set[key] = when, self._loop.call_later(when - time.time(), ring, context=Context())
 
     def cancel(self, key: Hashable) -> None:
         if timer := self._set.pop(key, None):
