@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 Row = tuple[Statement, Json]
 INSERT = {table: sa.insert(table) for table in (runs, heads, journal, events, values)}
 SET_STATUS, SET_SNAPSHOT, SET_OUTCOME = update_by_key(runs), update_by_key(heads), update_by_key(heads)
-SECONDS_BETWEEN_PROGRESS = 0.5
+SECONDS_BETWEEN_PROGRESS = 0.1  # Progress, and notes on steps, are not worth a row at every step.
 BYTES_BETWEEN_SNAPSHOTS = 256 * 2**10
 
 
@@ -62,6 +62,7 @@ class Member:
         self._key = {**scope_values(family.who), "run_id": run_id}
         self._entries: list[bytes] = []
         self._events: list[Any] = []
+        self._has_news = False
         self._large: dict[str, bytes] = {}
         self._start: Json | None = None
         self._progress = stored.progress
@@ -91,6 +92,7 @@ class Member:
             self._progress = {"done": event.done, "total": event.total, "unit": event.unit}
         else:
             self._events.append((round(time.time(), 3), packed(event)))
+            self._has_news |= type(event) is not tuple
         self.family.touch(self)
 
     def digest(self, event: Event) -> int:
@@ -131,11 +133,13 @@ class Member:
             yield INSERT[journal], self._numbered(self._position, len(self._entries), text)
             self._position += len(self._entries)
             self._entries = []
-        if self._events:
+        is_due = leaving or self._summary() != self._shown
+        is_due = is_due or time.monotonic() - self._shown_at >= SECONDS_BETWEEN_PROGRESS
+        if self._events and (is_due or self._has_news):
             yield INSERT[events], self._numbered(self._sequence, len(self._events), orjson.dumps(self._events).decode())
             self._sequence += len(self._events)
-            self._events = []
-        yield from self._creation() if self.is_new else self._changes(leaving)
+            self._events, self._has_news = [], False
+        yield from self._creation() if self.is_new else self._changes(leaving, is_due)
         for sha in self._large.keys() - self._known:
             yield INSERT[values], {**self._key, "sha256": sha, "data": self._large[sha].decode()}
         self._known.update(self._large)
@@ -161,9 +165,9 @@ class Member:
         head = {"root_id": family.id, "holder": holder, "wake_at": wake_at, "outcome": self._outcome()}
         yield INSERT[heads], self._key | head | {"recoveries": 0, "snapshot_at": 0}
 
-    def _changes(self, leaving: bool) -> Iterator[Row]:
+    def _changes(self, leaving: bool, is_due: bool) -> Iterator[Row]:
         state, key = self.runner.state, key_of(self.family.who, self.run_id)
-        if leaving or self._summary() != self._shown or time.monotonic() - self._shown_at >= SECONDS_BETWEEN_PROGRESS:
+        if is_due:
             yield SET_STATUS, key | self._record()
         else:
             self.family.touch_later(self, SECONDS_BETWEEN_PROGRESS)

@@ -32,15 +32,17 @@ runs = sa.Table(
 )
 
 
-def _run_table(name: str, key: str | None, *items: Any) -> sa.Table:
+def _run_table(name: str, key: str | None, *items: Any, **options: Any) -> sa.Table:
     primary = sa.PrimaryKeyConstraint("namespace", "project", "run_id", *filter(None, [key]))
-    return sa.Table(name, metadata, *scope_columns(), sa.Column("run_id", sa.Text, nullable=False), *items, primary)
+    run_id = sa.Column("run_id", sa.Text, nullable=False)
+    return sa.Table(name, metadata, *scope_columns(), run_id, *items, primary, **options)
 
 
 def _log(name: str) -> sa.Table:
     """A row is a JSON list of the entries `first` to `last`, which were written together. They count from 1."""
     numbers = [sa.Column(end, sa.BigInteger, nullable=False) for end in ("first", "last")]
-    return _run_table(name, "last", *numbers, sa.Column("entries", sa.Text, nullable=False))
+    # With no rowid there is one tree to add to, and not two: half the pages to sync for each step.
+    return _run_table(name, "last", *numbers, sa.Column("entries", sa.Text, nullable=False), sqlite_with_rowid=False)
 
 
 # One for each run that has a journal. `holder`, `wake_at` and `recoveries` are used at the root of a family only.

@@ -45,6 +45,7 @@ class Writer:
         self._engine = engine
         self._translate = translate
         self._loop = asyncio.get_running_loop()
+        self._connection: sa.Connection | None = None
         self._queue: list[Job] = []
         self._wake = threading.Condition()
         self._urgent = self._closing = False
@@ -86,6 +87,13 @@ class Writer:
                 self._loop.call_soon_threadsafe(_wake_waiters, awaited)
             if lost := [job.error for job in group if job.error and not job.waiter]:
                 log.error("records lost", count=len(lost), reason=str(lost[0]))
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        """The connection is kept from one group to the next, unless something has gone wrong on it."""
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.invalidate() if connection.in_transaction() else connection.close()
 
     def _next_group(self) -> list[Job]:
         with self._wake:
@@ -96,9 +104,11 @@ class Writer:
 
     def _commit(self, group: list[Job]) -> None:
         try:
-            with self._engine.begin() as connection:
+            connection = self._connection = self._connection or self._engine.connect()
+            with connection.begin():
                 _execute(connection, group)
         except Exception as error:
+            self._disconnect()
             failure = self._translate(error)
             if len(group) == 1 or isinstance(failure, BusyError):
                 for job in group:

@@ -40,6 +40,8 @@ def _copy(value: Any, memo: dict[int, Any]) -> Any:
 
 
 def _copy_model(model: BaseModel, memo: dict[int, Any]) -> BaseModel:
+    if type(model).__copy__ is DictLikeModel.__copy__ and _is_flat(model):
+        return memo.setdefault(id(model), _copy_flat(model))  # type: ignore[no-any-return]
     memo[id(model)] = copied = copy(model)
     declared = type(model).__pydantic_fields__
     for name, value in vars(model).items():
@@ -53,6 +55,23 @@ def _copy_model(model: BaseModel, memo: dict[int, Any]) -> BaseModel:
         _fill(data, memo)
         if copied._result is not None:
             copied._result = _copy(copied._result, memo)
+    return copied
+
+
+def _is_flat(event: Any) -> bool:
+    has_more = event._data or event._result is not None or event.__pydantic_private__
+    return not has_more and event.__pydantic_extra__ is None and ATOMS.issuperset(map(type, vars(event).values()))
+
+
+def _copy_flat(event: BaseModel) -> BaseModel:
+    """Most events are like this, and a durable step copies two. pydantic's own copy takes three times as long."""
+    copied, put = object.__new__(type(event)), object.__setattr__
+    put(copied, "__dict__", vars(event).copy())
+    put(copied, "__pydantic_fields_set__", event.__pydantic_fields_set__.copy())
+    put(copied, "__pydantic_private__", None if event.__pydantic_private__ is None else {})
+    put(copied, "_data", {})
+    for name in ("__pydantic_extra__", "_result"):
+        put(copied, name, None)
     return copied
 
 

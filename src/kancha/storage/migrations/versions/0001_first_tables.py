@@ -1,4 +1,4 @@
-"""Runs and their journals, stored responses, files and vector stores."""
+"""Runs and their journals, stored responses, prompts, files and vector stores."""
 
 from typing import Any
 
@@ -104,6 +104,23 @@ def upgrade() -> None:
     )
     op.create_index("conversation_items_by_id", "conversation_items", ["id"])
     op.create_table(
+        "prompts",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_scope(),
+        sa.Column("default_version", sa.Integer, nullable=False),
+        sa.Column("latest_version", sa.Integer, nullable=False),
+    )
+    op.create_table(
+        "prompt_versions",
+        sa.Column("prompt_id", sa.Text, primary_key=True),
+        sa.Column("version", sa.Integer, primary_key=True),
+        *_scope(),
+        sa.Column("prompt", sa.Text, nullable=False),
+        sa.Column("variables", sa.JSON, nullable=False),
+        sa.Column("created_at", sa.BigInteger, nullable=False),
+        sa.ForeignKeyConstraint(["prompt_id"], ["prompts.id"], "prompt_versions_to_prompts", ondelete="CASCADE"),
+    )
+    op.create_table(
         "files",
         sa.Column("id", sa.Text, primary_key=True),
         *_scope(),
@@ -172,7 +189,14 @@ def upgrade() -> None:
 
 def _run_table(name: str, key: str | None, *columns: sa.Column[Any]) -> None:
     primary = sa.PrimaryKeyConstraint("namespace", "project", "run_id", *filter(None, [key]))
-    op.create_table(name, *_scope(), sa.Column("run_id", sa.Text, nullable=False), *columns, primary)
+    op.create_table(
+        name,
+        *_scope(),
+        sa.Column("run_id", sa.Text, nullable=False),
+        *columns,
+        primary,
+        sqlite_with_rowid=key != "last",
+    )
 
 
 def _only_with(column: str) -> dict[str, Any]:
