@@ -239,7 +239,7 @@ class Member:
                 expects = [wait.expects.__name__] if wait.expects else []
                 needs = wait.requirements if self.family.setting.keep_content else None
                 yield shown(wait.id, wait.step, expects, wait.question, wait.deadline) | (
-                    {"requirements": envelope_of(Event(_data=dict(needs)))["value"].get("_data", {})} if needs else {}
+                    {"requirements": envelope_of(Event(**needs))["value"].get("_data", {})} if needs else {}
                 )
 
     def _outcome(self) -> str | None:
