@@ -1,6 +1,7 @@
 """Kancha: a self-hosted platform for AI agents.
 
-These names, with those of `kancha.workflows` and `kancha.testing`, are the public API. Each is imported on first use.
+These names, with those of `kancha.workflows`, `kancha.client` and `kancha.testing`, are the public API. Each is
+imported on first use.
 """
 
 from importlib import import_module
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
         DocumentError,
         KanchaError,
         NotFoundError,
+        OverloadedError,
         RequestError,
         UnavailableError,
         UpstreamError,
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from kancha.project.agent import Agent
     from kancha.project.project import Project
     from kancha.project.workflows import HostedWorkflow, Run
+    from kancha.server.standalone import WorkflowServer
 
 __all__ = [
     "Agent",
@@ -30,12 +33,14 @@ __all__ = [
     "HostedWorkflow",
     "KanchaError",
     "NotFoundError",
+    "OverloadedError",
     "Project",
     "RequestError",
     "Response",
     "Run",
     "UnavailableError",
     "UpstreamError",
+    "WorkflowServer",
 ]
 _HOMES = {
     "Agent": "project.agent",
@@ -43,6 +48,7 @@ _HOMES = {
     "Response": "core.events",
     "HostedWorkflow": "project.workflows",
     "Run": "project.workflows",
+    "WorkflowServer": "server.standalone",
 }
 
 

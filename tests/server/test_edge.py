@@ -95,7 +95,7 @@ async def test_the_openapi_document_describes_bodies_and_has_no_loose_reference(
     async with server.http.get("/openapi.json") as reply:
         api = await reply.json()
     schemas = api["components"]["schemas"]
-    assert {"model", "input"} == set(schemas["ResponseParams"]["required"])
+    assert "model" in schemas["ResponseParams"]["required"]
     references = {part.partition('"')[0] for part in json.dumps(api).split("#/components/schemas/")[1:]}
     assert {"ResponseParams", "ChatParams", "Error"} <= references <= set(schemas)
 

@@ -8,18 +8,31 @@ from kancha.core.errors import RequestError
 from kancha.project.services import Services
 from kancha.server import openapi
 from kancha.server.edge import Edge, error_reply
-from kancha.server.native import knowledge, runs, status
-from kancha.server.openai import chat, embeddings, files, models, responses, vector_stores
+from kancha.server.llamaindex import handlers, workflows
+from kancha.server.native import connectors, knowledge, prompts, runs, status
+from kancha.server.openai import (
+    chat,
+    conversations,
+    embeddings,
+    files,
+    models,
+    responses,
+    responses_socket,
+    vector_stores,
+)
 
 # Routes are tried in order, so the busiest come first.
-MODULES = (chat, responses, embeddings, models, files, vector_stores, knowledge, runs, status)
+MODULES = (
+    *(chat, responses, embeddings, conversations, models, files, vector_stores),
+    *(knowledge, prompts, connectors, runs, workflows, handlers, status),
+)
 
 
 def create_app(services: Services) -> FastAPI:
     routes = [route for module in MODULES for route in module.router.routes]
     app = FastAPI(
         summary="Agents that answer from your documents, behind the OpenAI API.",
-        routes=routes,
+        routes=[*routes, *responses_socket.router.routes],
         docs_url=None,  # Both pages would load their scripts from a CDN.
         redoc_url=None,
         redirect_slashes=False,
@@ -32,16 +45,16 @@ def create_app(services: Services) -> FastAPI:
 
 
 async def _no_such_route(request: Request, cause: HTTPException) -> Response:
-    error = RequestError(f"{cause.detail}: {request.method} {request.scope['path']}. /openapi.json lists the routes.")
+    method = request.scope.get("method", "WebSocket")
+    error = RequestError(f"{cause.detail}: {method} {request.scope['path']}. /openapi.json lists the routes.")
     error.status = cause.status_code
-    reply = error_reply(error)
+    reply = error_reply(error, request.scope["path"])
     reply.headers.update(cause.headers or {})
     return reply
 
 
-async def _wrong_parameter(_: Request, cause: RequestValidationError) -> Response:
+async def _wrong_parameter(request: Request, cause: RequestValidationError) -> Response:
     problem = cause.errors()[0]
     name = str(problem["loc"][1])
-    return error_reply(
-        RequestError(f"The parameter {name!r} is invalid: {problem['msg']}.", param=name, code="invalid_value")
-    )
+    error = RequestError(f"The parameter {name!r} is invalid: {problem['msg']}.", param=name, code="invalid_value")
+    return error_reply(error, request.scope["path"])

@@ -8,13 +8,15 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kancha.core.errors import ForbiddenError, KanchaError, NotFoundError, UpstreamError
+from kancha.core.errors import ForbiddenError, KanchaError, NotFoundError, OverloadedError, UpstreamError
 from kancha.core.params import refuse_nul
 from kancha.project.services import Services
 from kancha.server.exchange import foreseen, json_reply
 
 _AUTHORITY = re.compile(rb"(?:\[(?P<ipv6>[0-9a-f:]+)\]|(?P<name>[a-z0-9.-]+))(?::(?P<port>\d{1,5}))?", re.IGNORECASE)
 _PROJECT_PREFIX = re.compile(r"/v1/projects/([^/]+)/([^/]+)(?:/v1)?(/.+)")
+LLAMAINDEX_PATHS = ("/v1/workflows", "/v1/handlers", "/v1/events", "/v1/results")
+RETRY_AFTER_OVERLOAD = "1"
 
 
 class Edge:
@@ -26,7 +28,7 @@ class Edge:
         self._caller = (services, services.operator)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] not in ("http", "websocket"):
             await self._app(scope, receive, send)
             return
         try:
@@ -38,7 +40,7 @@ class Edge:
         except ClientDisconnect:
             await Response(status_code=499)(scope, receive, send)  # Nobody reads it, but an exchange must end.
         except Exception as error:
-            await error_reply(foreseen(error))(scope, receive, send)
+            await error_reply(foreseen(error), scope["path"])(scope, receive, send)
 
     def _choose_project(self, scope: Scope) -> None:
         if match := _PROJECT_PREFIX.fullmatch(scope["path"]):
@@ -51,10 +53,16 @@ class Edge:
         scope["kancha.caller"] = self._caller
 
 
-def error_reply(error: KanchaError) -> Response:
+def error_reply(error: KanchaError, path: str) -> Response:
+    """Callers of the LlamaIndex routes look for the message in `detail`."""
+    detail = {"detail": error.message} if path.startswith(LLAMAINDEX_PATHS) else {}
+    return json_reply({**detail, "error": error.describe()}, error.status, retry_headers(error))
+
+
+def retry_headers(error: KanchaError) -> dict[str, str] | None:
     retry_after = error.retry_after if isinstance(error, UpstreamError) else None
-    headers = {"retry-after": retry_after} if retry_after and retry_after.isascii() else None
-    return json_reply({"error": error.describe()}, error.status, headers)
+    retry_after = RETRY_AFTER_OVERLOAD if isinstance(error, OverloadedError) else retry_after
+    return {"retry-after": retry_after} if retry_after and retry_after.isascii() else None
 
 
 def is_loopback(host: str) -> bool:

@@ -1,12 +1,12 @@
 """One HTTP exchange: the body that comes in, the reply that goes out, and a client that leaves in between."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import orjson
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -17,15 +17,11 @@ from kancha.project.services import Services
 
 MAX_JSON_BYTES = 32 * 2**20
 MAX_JSON_DEPTH = 64
-EVENT_STREAM_HEADERS = [
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-cache"),
-    (b"x-accel-buffering", b"no"),
-]
+STREAM_HEADERS = [(b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
 Write = Callable[[bytes], Awaitable[None]]
 
 
-def caller(request: Request) -> tuple[Services, Principal]:
+def caller(request: HTTPConnection) -> tuple[Services, Principal]:
     """The project that a request is for, and who makes it, as the edge settled them."""
     found: tuple[Services, Principal] = request.scope["kancha.caller"]
     return found
@@ -43,7 +39,10 @@ async def read_limited(request: Request, limit: int) -> AsyncGenerator[bytes, No
 
 
 async def read_json(request: Request) -> Any:
-    data = b"".join([chunk async for chunk in read_limited(request, MAX_JSON_BYTES)])
+    return parse_json(b"".join([chunk async for chunk in read_limited(request, MAX_JSON_BYTES)]))
+
+
+def parse_json(data: bytes) -> Any:
     try:
         body = orjson.loads(data or b"{}")
     except orjson.JSONDecodeError as error:
@@ -68,6 +67,16 @@ def json_reply(value: Any, status: int = 200, headers: Mapping[str, str] | None 
 
 def event(value: Any) -> bytes:
     return b"data: %b\n\n" % orjson.dumps(value)
+
+
+@contextmanager
+def renaming(**names: str) -> Iterator[None]:
+    """An error that blames an argument of a service blames the route's own name for it instead."""
+    try:
+        yield
+    except KanchaError as error:
+        error.param = names.get(error.param or "", error.param)
+        raise
 
 
 def foreseen(error: Exception) -> KanchaError:
@@ -103,7 +112,7 @@ async def while_connected(receive: Receive) -> AsyncIterator[None]:
 class EventStream(Response):
     """Runs `produce`, which writes events. Headers go out with the first, so an error before it is an HTTP status.
 
-    An error after it ends the stream with what `on_error` makes of it.
+    An error after it ends the stream with what `on_error` makes of it. With `at_once`, headers wait for nothing.
     """
 
     def __init__(
@@ -111,22 +120,31 @@ class EventStream(Response):
         produce: Callable[[Write], Awaitable[None]],
         on_error: Callable[[KanchaError], bytes] = lambda error: event({"error": error.describe()}),
         run_id: str | None = None,
+        *,
+        content_type: bytes = b"text/event-stream; charset=utf-8",
+        at_once: bool = False,
     ) -> None:
-        self._produce, self._on_error = produce, on_error
-        self.raw_headers = [*EVENT_STREAM_HEADERS, *([(b"x-request-id", run_id.encode())] if run_id else [])]
+        self._produce, self._on_error, self._at_once = produce, on_error, at_once
+        self.raw_headers = [(b"content-type", content_type), *STREAM_HEADERS]
+        self.raw_headers += [(b"x-request-id", run_id.encode())] if run_id else []
         self.background = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, last = False, b""
 
-        async def write(data: bytes) -> None:
+        async def start() -> None:
             nonlocal started
+            started = True
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+
+        async def write(data: bytes) -> None:
             if data:
                 if not started:
-                    started = True
-                    await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+                    await start()
                 await send({"type": "http.response.body", "body": data, "more_body": True})
 
+        if self._at_once:
+            await start()
         try:
             async with while_connected(receive):
                 await self._produce(write)

@@ -4,21 +4,24 @@ import asyncio
 import errno
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from kancha.core.errors import ConfigError, UnavailableError
 from kancha.project.services import Services
 from kancha.server.app import create_app
 from kancha.server.edge import is_loopback
+from kancha.server.exchange import MAX_JSON_BYTES
 
 SECONDS_TO_FINISH = 3
 KEEP_ALIVE_SECONDS = 75  # Longer than clients keep an idle connection, so that they are the ones to close it.
 BACKLOG = 2048
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, option: str = "--port") -> socket.socket:
     if not is_loopback(host):
         raise ConfigError(f"The server has no keys, so it listens on loopback only, not on {host!r}. Use 127.0.0.1.")
     try:
@@ -28,7 +31,7 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise UnavailableError(
-                f"Port {port} is in use. Stop what uses it, or choose another with --port."
+                f"Port {port} is in use. Stop what uses it, or choose another with {option}."
             ) from None
         raise UnavailableError(f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another.") from None
 
@@ -38,13 +41,21 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def hosting(services: Services, listener: socket.socket) -> AbstractAsyncContextManager[None]:
+    return hosting_app(create_app(services), listener)
+
+
 @asynccontextmanager
-async def hosting(services: Services, listener: socket.socket) -> AsyncIterator[None]:
+async def hosting_app(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
     """Serve while the block runs. At its end, requests get a moment to finish and are then cut off."""
     config = uvicorn.Config(
-        create_app(services),
+        app,
+        interface="asgi3",
         http="httptools",
-        ws="none",
+        ws=_websocket,  # type: ignore[arg-type]
+        ws_max_size=MAX_JSON_BYTES,
+        ws_per_message_deflate=False,
+        ws_ping_timeout=None,  # A client that is slow to read its events is also slow to answer a ping.
         lifespan="off",
         log_config=None,
         access_log=False,
@@ -59,6 +70,13 @@ async def hosting(services: Services, listener: socket.socket) -> AsyncIterator[
         yield
     finally:
         await server.stop(serving)
+
+
+def _websocket(**connection: Any) -> asyncio.Protocol:
+    """Imported for the first WebSocket, so that a server which gets none does not pay for it."""
+    from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+    return WebSocketsSansIOProtocol(**connection)
 
 
 class _Server(uvicorn.Server):

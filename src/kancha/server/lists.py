@@ -20,6 +20,6 @@ async def _cursor(
 Paging = Annotated[Cursor, Depends(_cursor)]
 
 
-def listing(entries: list[Json], has_more: bool = False) -> Json:
-    first, last = (entries[0]["id"], entries[-1]["id"]) if entries else (None, None)
+def listing(entries: list[Json], has_more: bool = False, key: str = "id") -> Json:
+    first, last = (str(entries[0][key]), str(entries[-1][key])) if entries else (None, None)
     return {"object": "list", "data": entries, "first_id": first, "last_id": last, "has_more": has_more}

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 
 from kancha.observability.activity import Notice, Progress
 from kancha.server.exchange import EventStream, Write, caller, event, json_reply
+from kancha.server.llamaindex.health import health_for
 
 router = APIRouter(prefix="/v1", tags=["status"])
 MAX_UNSENT_REPORTS = 1000
@@ -13,8 +14,9 @@ MAX_UNSENT_REPORTS = 1000
 @router.get("/health")
 async def health(request: Request) -> Response:
     """The state of each component. The status is 503 when the project is unhealthy."""
-    report = await caller(request)[0].health()
-    return json_reply(report, 503 if report["status"] == "unhealthy" else 200)
+    services, _ = caller(request)
+    report = health_for(request, services, await services.health())
+    return json_reply(report, 503 if report["status"] == "unhealthy" else 200, {"vary": "Accept, User-Agent"})
 
 
 @router.get("/health/live")
