@@ -62,7 +62,7 @@ def explain(
 
 @app.command()
 def check(project: ProjectOption = None, as_json: JsonOption = False) -> None:
-    """Check the config, its references and dataset paths, and that its tools import."""
+    """Check the config, its references and dataset paths, and that its tools and workflows import."""
     from kancha.project.project import check as check_project
 
     try:

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import kancha
-from kancha.cli import ask, config, init, models, serve
+from kancha.cli import ask, config, init, models, runs, serve, workflows
 from kancha.core.errors import KanchaError, from_os_error
 from kancha.observability.terminal import printable
 
@@ -20,6 +20,8 @@ app.command()(serve.serve)
 app.command()(serve.health)
 app.add_typer(config.app, name="config")
 app.add_typer(models.app, name="models")
+app.add_typer(workflows.app, name="workflows")
+app.add_typer(runs.app, name="runs")
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kancha.cli.options import JsonOption, ProjectOption, print_json
+from kancha.cli.options import JsonOption, ProjectOption, print_json, print_table
 from kancha.core.errors import RequestError
 
 NameArgument = Annotated[
@@ -35,7 +35,7 @@ def list_models(project: ProjectOption = None, as_json: JsonOption = False) -> N
     rows = [[e.name, e.kind, "not downloaded" if e.size is None else decimal(e.size), e.note] for e in entries]
     rows += [[name, "alias", "", ", then ".join(models)] for name, models in aliases.items()]
     rows += [[name, "agent", "", model] for name, model in agents.items()]
-    _print_table([["NAME", "KIND", "SIZE", ""], *rows])
+    print_table([["NAME", "KIND", "SIZE", ""], *rows])
 
 
 @app.command()
@@ -97,12 +97,4 @@ def _project_names(project: Path | None) -> tuple[dict[str, list[str]], dict[str
         return {}, {}
     config = load_config(file, Registry(), resolve=False).config
     aliases = {name: alias.use for name, alias in config.models.items()}
-    return aliases, {name: agent.model for name, agent in config.agents.items()}
-
-
-def _print_table(rows: list[list[str]]) -> None:
-    from kancha.observability.terminal import printable
-
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()))
+    return aliases, {name: agent.model for name, agent in config.agents.items() if agent.model}

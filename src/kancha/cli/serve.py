@@ -18,7 +18,7 @@ def serve(
     port: Annotated[int | None, typer.Option(help="0 takes any free port. Default: server.port, or 8321.")] = None,
     project: ProjectOption = None,
 ) -> None:
-    """Serve the project's agents and models behind the OpenAI API."""
+    """Serve the project's agents, models and workflows behind the OpenAI API."""
     from kancha.cli.running import Stopped, run
 
     with suppress(Stopped):
@@ -50,8 +50,9 @@ async def _serve(project: Path | None, host: str | None, port: int | None) -> No
             with announce(services.state, url):
                 gc.freeze()  # What exists by now lives as long as the server, so the collector need not visit it.
                 agents = ", ".join(config.agents) or "none"
+                workflows = f"; workflows: {', '.join(config.workflows)}" if config.workflows else ""
                 print(
-                    f"Serving {config.name} at {url}/v1 (agents: {agents}). Ctrl-C stops it.",
+                    f"Serving {config.name} at {url}/v1 (agents: {agents}{workflows}). Ctrl-C stops it.",
                     file=sys.stderr,
                     flush=True,
                 )

@@ -1,0 +1,5 @@
+version: 1
+name: approval
+
+workflows:
+  refund: flows.py:Refund
