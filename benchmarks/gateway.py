@@ -1,4 +1,4 @@
-"""Server CPU per request, start time and idle memory of Kancha beside ogx, on one mock upstream.
+"""Server CPU per request, start time and idle memory of Kancha beside ogx and LiteLLM, on one mock upstream.
 
     python benchmarks/gateway.py [--rounds 5] [--concurrency 16] [--peer-python PATH]
 
@@ -9,6 +9,7 @@ gone quiet, so work that it put off is counted. Every reply is checked, so a qui
 import argparse
 import asyncio
 import json
+import resource
 import statistics
 import sys
 import tempfile
@@ -28,6 +29,7 @@ CHAT = {"model": MODEL, "messages": [{"role": "user", "content": QUESTION}]}
 SECONDS_PER_ROUND = 2
 MAX_REQUESTS_PER_ROUND = 10_000
 START_TARGET, IDLE_TARGET = 3, 120
+OPEN_STREAMS, OPEN_STREAMS_TARGET = 1000, 300
 
 
 async def chat(session, url):
@@ -53,7 +55,46 @@ async def stored_response(session, url, *, read_back=False):
     return response["output"][0]["content"][0]["text"]
 
 
-CASES = {"chat": (chat, 8), "chat, streamed": (chat_stream, 8), "stored response": (stored_response, 20)}
+async def response_stream(session, url, *, pace=10, begun=None):
+    body = {"model": MODEL, "input": f"{QUESTION} [{pace} ms]", "store": True, "stream": True}
+    async with session.post(f"{url}/responses", json=body) as reply:
+        start = await reply.content.readuntil(b"output_text.delta")
+        if begun:
+            begun()
+        lines = (start + await reply.content.read()).splitlines()
+    events = [json.loads(line[6:]) for line in lines if line.startswith(b"data: {")]
+    assert events[-1]["type"] == "response.completed"
+    return "".join(event["delta"] for event in events if event["type"] == "response.output_text.delta")
+
+
+# For each case, how many times less CPU Kancha must take than each peer.
+CASES = {
+    "chat": (chat, {"ogx": 8, "litellm": 15}),
+    "chat, streamed": (chat_stream, {"ogx": 8, "litellm": 15}),
+    "stored response": (stored_response, {"ogx": 20}),
+    "response, paced": (response_stream, {"ogx": 4}),
+}
+
+
+async def megabytes_with_open_streams(server):
+    """The most that the server holds from the moment that all the streams have begun until the first one ends."""
+    count, peak = 0, 0
+
+    def begun():
+        nonlocal count
+        count += 1
+
+    async with aiohttp.ClientSession(raise_for_status=True, connector=aiohttp.TCPConnector(limit=0)) as session:
+        streams = [
+            asyncio.create_task(response_stream(session, server.url, pace=200, begun=begun))
+            for _ in range(OPEN_STREAMS)
+        ]
+        while not any(stream.done() for stream in streams):
+            await asyncio.sleep(0.5)
+            peak = max(peak, server.megabytes()) if count == OPEN_STREAMS else 0
+        assert await asyncio.gather(*streams) == [TEXT] * OPEN_STREAMS
+    assert peak, "The streams were never all open at once."
+    return peak
 
 
 async def load(server, call, concurrency, seconds):
@@ -86,12 +127,13 @@ def milliseconds_per_request(server, call, concurrency):
     return 1000 * (quiet_cpu(server) - before) / count
 
 
-def report(name, unit, samples, target):
-    ratios = [theirs / ours for ours, theirs in zip(samples["kancha"], samples["ogx"], strict=True)]
-    ours, theirs, ratio = map(statistics.median, (samples["kancha"], samples["ogx"], ratios))
+def report(name, unit, samples, peer, target):
+    ratios = [theirs / ours for ours, theirs in zip(samples["kancha"], samples[peer], strict=True)]
+    ours, theirs, ratio = map(statistics.median, (samples["kancha"], samples[peer], ratios))
     spread = f"({min(ratios):.1f} to {max(ratios):.1f})"
     verdict = "met" if ratio >= target else "MISSED"
-    print(f"{name:16} {ours:7.2f} {unit:2} {theirs:7.2f} {unit:2} {ratio:6.1f}x {spread:16} {target:2}x {verdict}")
+    figures = f"{ours:7.2f} {unit:2} {peer:>8} {theirs:7.2f} {unit:2} {ratio:6.1f}x"
+    print(f"{name:16} {figures} {spread:16} {target:2}x {verdict}", flush=True)
     return ratio >= target
 
 
@@ -123,6 +165,8 @@ def main():
     parser.add_argument("--concurrency", type=int, default=16)
     parser.add_argument("--peer-python", default=">=3.12", help="ogx needs Python 3.12 or later")
     arguments = parser.parse_args()
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # For the client's and the upstream's open streams.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 16384) if most > 0 else 16384, most))
 
     with ExitStack() as stack:
 
@@ -136,18 +180,24 @@ def main():
         }
         print("Timing starts", file=sys.stderr)
         seconds, idle = measure_starts(launchers, arguments.rounds)
-        print(f"{'':16} {'Kancha':>10} {'ogx':>10} {'ratio':>7} {'(range)':16} target")
-        met = [report("start", "s", seconds, START_TARGET), idle["kancha"] < IDLE_TARGET]
+        print(f"{'':16} {'Kancha':>10} {'peer':>19} {'ratio':>7} {'(range)':16} target")
+        met = [report("start", "s", seconds, "ogx", START_TARGET), idle["kancha"] < IDLE_TARGET]
         verdict = "met" if met[-1] else "MISSED"
-        print(f"idle memory {idle['kancha']:12.0f} MB {idle['ogx']:7.0f} MB {'':24} under {IDLE_TARGET} MB {verdict}")
+        figures = f"{idle['kancha']:12.0f} MB {'ogx':>8} {idle['ogx']:7.0f} MB"
+        print(f"idle memory {figures} {'':24} under {IDLE_TARGET} MB {verdict}")
 
         running = {name: stack.enter_context(launch()) for name, launch in launchers.items()}
         for server in running.values():
             asyncio.run(load(server, partial(stored_response, read_back=True), 1, 0.2))
-        for name, (call, target) in CASES.items():
-            met.append(
-                report(name, "ms", measure_requests(running, call, arguments.rounds, arguments.concurrency), target)
-            )
+        running["litellm"] = stack.enter_context(servers.litellm(folder(), upstream.url))
+        for name, (call, targets) in CASES.items():
+            compared = {each: running[each] for each in ("kancha", *targets)}
+            samples = measure_requests(compared, call, arguments.rounds, arguments.concurrency)
+            met += [report(name, "ms", samples, peer, target) for peer, target in targets.items()]
+        megabytes = asyncio.run(megabytes_with_open_streams(running["kancha"]))
+        met.append(megabytes < OPEN_STREAMS_TARGET)
+        verdict = "met" if met[-1] else "MISSED"
+        print(f"{OPEN_STREAMS:,} open streams {megabytes:5.0f} MB {'':44} under {OPEN_STREAMS_TARGET} MB {verdict}")
     return 0 if all(met) else 1
 
 

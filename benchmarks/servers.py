@@ -17,6 +17,8 @@ import psutil
 SECONDS_TO_START = 120
 OGX = ["ogx==1.5.0", "sqlite-vec", "numpy", "pypdf", "chardet", "uvloop", "httptools"]
 
+LITELLM = ["litellm[proxy]==1.108.22"]
+
 
 @dataclass
 class Server:
@@ -101,3 +103,15 @@ def ogx(folder, upstream_url, python):
     }
     config = Path(__file__).with_name("ogx.yaml")
     return running([home / "bin/ogx", "run", config, "--port", str(port), "--insecure"], port, folder, environment)
+
+
+def litellm(folder, upstream_url):
+    """With one worker, no database, no log line per request, and its own copy of the price list."""
+    home, port = peers.install("litellm", LITELLM), free_port()
+    model = {"model": "openai/mock", "api_base": upstream_url, "api_key": "unused"}
+    (folder / "litellm.yaml").write_text(
+        json.dumps({"model_list": [{"model_name": "up/mock", "litellm_params": model}]})
+    )
+    environment = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"}
+    command = [home / "bin/litellm", "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", str(port)]
+    return running([*command, "--telemetry", "False"], port, folder, environment)

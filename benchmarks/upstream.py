@@ -1,7 +1,12 @@
-"""A mock provider for the gateway benchmark: `python upstream.py PORT`. It writes each token separately, at once."""
+"""A mock provider for the gateway benchmark: `python upstream.py PORT`. It writes each token separately.
 
+They come at once, unless the prompt ends in "[N ms]", which is then the time between them.
+"""
+
+import asyncio
 import itertools
 import json
+import re
 import sys
 
 import uvloop
@@ -27,7 +32,10 @@ async def chat(request):
         await reply.write(f"data: {json.dumps({**head, 'object': 'chat.completion.chunk', **fields})}\n\n".encode())
 
     await send(choices=[{"index": 0, "delta": {"role": "assistant", "content": ""}, "finish_reason": None}])
+    pace = re.search(r"\[(\d+) ms\]", str(body["messages"][-1]))
     for word in WORDS:
+        if pace:
+            await asyncio.sleep(int(pace[1]) / 1000)
         await send(choices=[{"index": 0, "delta": {"content": word}, "finish_reason": None}])
     await send(choices=[{"index": 0, "delta": {}, "finish_reason": "stop"}])
     if (body.get("stream_options") or {}).get("include_usage"):
@@ -45,4 +53,12 @@ async def models(_):
 if __name__ == "__main__":
     app = web.Application()
     app.add_routes([web.post("/v1/chat/completions", chat), web.get("/v1/models", models)])
-    web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, print=None, loop=uvloop.new_event_loop())
+    web.run_app(
+        app,
+        host="127.0.0.1",
+        port=int(sys.argv[1]),
+        backlog=2048,
+        access_log=None,
+        print=None,
+        loop=uvloop.new_event_loop(),
+    )

@@ -1,14 +1,13 @@
 """All that a user's program can depend on, a line each. `python -m tests.surface` adds new lines to the snapshot."""
 
 import dataclasses
+import importlib
 import inspect
 from pathlib import Path
 from types import SimpleNamespace
 
 import typer
 
-import kancha
-import kancha.testing
 from kancha.cli.main import app
 from kancha.config.json_schema import json_schema
 from kancha.core.plugins import Registry
@@ -16,6 +15,21 @@ from kancha.project.agent import Options
 from kancha.server.app import create_app
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
+WORKFLOW_MODULES = [
+    *("workflow", "decorators", "events", "errors", "handler", "context", "context.serializers", "context.state_store"),
+    *("resource", "retry_policy", "collect", "representation", "testing", "types"),
+]
+MODULES = ["", ".testing", ".client", ".server", ".workflows", *(f".workflows.{name}" for name in WORKFLOW_MODULES)]
+HANDED_TO_USERS = {
+    "Agent",
+    "HostedWorkflow",
+    "Project",
+    "RemoteRun",
+    "RemoteWorkflow",
+    "Response",
+    "Run",
+    "WorkflowHandler",
+}
 
 
 def fields(schema, root, path, seen=()):
@@ -76,10 +90,11 @@ def parameters(function, path):
 
 
 def exports(module):
-    for name in module.__all__:
+    own = [name for name, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+    for name in getattr(module, "__all__", [name for name in own if not name.startswith("_")]):
         value, path = getattr(module, name), f"python {module.__name__}.{name}"
         yield path
-        if module is kancha.testing:  # Users build these themselves; the classes of `kancha` are handed to them.
+        if name not in HANDED_TO_USERS and (inspect.isfunction(value) or "__init__" in getattr(value, "__dict__", ())):
             yield from parameters(value, path)
         if dataclasses.is_dataclass(value):
             yield from (f"{path}.{field.name}" for field in dataclasses.fields(value))
@@ -93,7 +108,8 @@ def exports(module):
 def current():
     config = json_schema(Registry())
     cli = commands(typer.main.get_command(app), "command kancha")
-    return {*routes(), *fields(config, config, "config "), *cli, *exports(kancha), *exports(kancha.testing)}
+    python = (line for name in MODULES for line in exports(importlib.import_module(f"kancha{name}")))
+    return {*routes(), *fields(config, config, "config "), *cli, *python}
 
 
 def promised():

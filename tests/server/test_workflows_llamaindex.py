@@ -9,7 +9,6 @@ from llama_agents.client import WorkflowClient
 from workflows import events as theirs
 
 from kancha.client import RemoteProject
-from kancha.server.hosting import listen
 from kancha.server.llamaindex import records
 from tests.hosted import hosted, questions
 
@@ -62,16 +61,6 @@ async def test_workflows_are_described(client, tmp_path):
     nodes = {node.node_type: node for node in graph.nodes}
     assert (nodes["resource"].source_file, nodes["resource_config"].config_file) == ("flows.py", "settings.json")
     assert not any(private in graph.model_dump_json() for private in ("hush-hush", tmp_path.name))
-
-
-async def test_a_degraded_project_is_healthy_only_to_the_client_that_knows_no_better(tmp_path):
-    with listen("127.0.0.1", 0) as silent:
-        down = {"type": "openai-compatible", "base_url": f"http://127.0.0.1:{silent.getsockname()[1]}/v1"}
-    async with hosted(tmp_path, providers={"down": down}) as url, httpx.AsyncClient(base_url=url) as http:
-        assert (await WorkflowClient(base_url=f"{url}/v1").is_healthy()).status == "healthy"
-        assert (await http.get("/v1/health")).json()["degraded"] is True
-        for headers in ({"Accept": "application/json"}, {"User-Agent": "curl/8"}):
-            assert (await http.get("/v1/health", headers=headers)).json()["status"] == "degraded"
 
 
 @pytest.mark.parametrize("start", [Order(item="fig"), {"item": "fig"}, {"type": "Order", "value": {"item": "fig"}}])

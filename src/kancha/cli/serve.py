@@ -1,6 +1,7 @@
 """`kancha serve` and `kancha health`."""
 
 import gc
+import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ from kancha.cli.options import ApiKeyOption, JsonOption, ProjectOption, UrlOptio
 from kancha.core.items import Json
 from kancha.observability.terminal import printable
 
+OPEN_FILES = 65_536
+
 
 def serve(
     host: Annotated[str | None, typer.Option(help="A loopback address. Default: server.host, or 127.0.0.1.")] = None,
@@ -21,8 +24,16 @@ def serve(
     """Serve the project's agents, models and workflows behind the OpenAI API."""
     from kancha.cli.running import Stopped, run
 
+    _allow_many_connections()
     with suppress(Stopped):
         run(_serve(project, host, port))
+
+
+def _allow_many_connections() -> None:
+    """An open stream takes two sockets, and the usual limit is 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES) if hard > 0 else OPEN_FILES), hard))
 
 
 async def _serve(project: Path | None, host: str | None, port: int | None) -> None:

@@ -5,7 +5,6 @@ from fastapi import APIRouter, Request, Response
 
 from kancha.observability.activity import Notice, Progress
 from kancha.server.exchange import EventStream, Write, caller, event, json_reply
-from kancha.server.llamaindex.health import health_for
 
 router = APIRouter(prefix="/v1", tags=["status"])
 MAX_UNSENT_REPORTS = 1000
@@ -15,8 +14,8 @@ MAX_UNSENT_REPORTS = 1000
 async def health(request: Request) -> Response:
     """The state of each component. The status is 503 when the project is unhealthy."""
     services, _ = caller(request)
-    report = health_for(request, services, await services.health())
-    return json_reply(report, 503 if report["status"] == "unhealthy" else 200, {"vary": "Accept, User-Agent"})
+    report = await services.health()
+    return json_reply(report, 503 if report["status"] == "unhealthy" else 200)
 
 
 @router.get("/health/live")
