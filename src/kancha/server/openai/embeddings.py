@@ -4,7 +4,10 @@ from typing import Annotated, ClassVar, Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
+from kancha.core.items import Json
 from kancha.core.params import Params
+from kancha.core.principal import Principal
+from kancha.project.services import Services
 from kancha.server import openapi
 from kancha.server.exchange import caller, json_reply, read_json, while_connected
 
@@ -22,12 +25,16 @@ class EmbeddingParams(Params):
 
 @router.post("", openapi_extra=openapi.body(EmbeddingParams))
 async def create_embeddings(request: Request) -> Response:
-    services, who = caller(request)
-    params = EmbeddingParams.read(await read_json(request))
+    body = await read_json(request)
     async with while_connected(request.receive):
-        model, made = await services.embed(
-            who, params.model, [params.input] if isinstance(params.input, str) else params.input
-        )
+        return json_reply(await embed(*caller(request), body))
+
+
+async def embed(services: Services, who: Principal, body: Json) -> Json:
+    """The reply to a request for embeddings. Vectors of floats are arrays, which need `orjson.OPT_SERIALIZE_NUMPY`."""
+    params = EmbeddingParams.read(body)
+    texts = [params.input] if isinstance(params.input, str) else params.input
+    model, made = await services.embed(who, params.model, texts)
     packed = params.encoding_format == "base64"
     data = [
         {
@@ -38,4 +45,4 @@ async def create_embeddings(request: Request) -> Response:
         for index, row in enumerate(made.vectors.astype("<f4", order="C"))
     ]
     usage = {"prompt_tokens": made.tokens, "total_tokens": made.tokens}
-    return json_reply({"object": "list", "model": model, "data": data, "usage": usage})
+    return {"object": "list", "model": model, "data": data, "usage": usage}
