@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 import inspect
 from pathlib import Path
-from types import SimpleNamespace
+from types import GenericAlias, SimpleNamespace
 
 import typer
 
@@ -89,19 +89,25 @@ def parameters(function, path):
             yield from (f"{path}({name})" for name in Options.__annotations__)
 
 
+def is_made_by_hand(value):
+    return (
+        type(value) is not GenericAlias and inspect.isclass(value) and inspect.isfunction(vars(value).get("__init__"))
+    )
+
+
 def exports(module):
     own = [name for name, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
     for name in getattr(module, "__all__", [name for name in own if not name.startswith("_")]):
         value, path = getattr(module, name), f"python {module.__name__}.{name}"
         yield path
-        if name not in HANDED_TO_USERS and (inspect.isfunction(value) or "__init__" in getattr(value, "__dict__", ())):
+        if name not in HANDED_TO_USERS and (inspect.isfunction(value) or is_made_by_hand(value)):
             yield from parameters(value, path)
         if dataclasses.is_dataclass(value):
             yield from (f"{path}.{field.name}" for field in dataclasses.fields(value))
         for member in vars(value) if inspect.isclass(value) else ():
             if not member.startswith("_"):
                 yield f"{path}.{member}"
-                if inspect.isroutine(getattr(value, member)):
+                if inspect.isroutine(getattr(value, member)) and callable(getattr(value, member)):
                     yield from parameters(getattr(value, member), f"{path}.{member}")
 
 

@@ -61,13 +61,30 @@ class Draft(Workflow):
         return StopEvent(result=[reply.text, len(reply.citations), "".join(streamed)])
 
 
+class Panel(Workflow):
+    @step
+    async def poll(self, ev: StartEvent, ctx: Context, project: Project) -> StopEvent:
+        async def ask(question):
+            await ctx.sleep(0)
+            return (await project.agent("plain").run(question)).text
+
+        answers = await asyncio.gather(*map(ask, ["Same?", "Same?", "Other?"]))
+        await ctx.wait_for_event(HumanResponseEvent, InputRequiredEvent())
+        return StopEvent(result=answers)
+
+
 def tally():
     with (Path(__file__).parent / "tally").open("a") as file:
         file.write("x")
     return "counted"
 '''
 SECTIONS = {
-    "workflows": {"refund": "flows.py:Refund", "echo": "flows.py:Echo", "draft": "flows.py:Draft"},
+    "workflows": {
+        "refund": "flows.py:Refund",
+        "echo": "flows.py:Echo",
+        "draft": "flows.py:Draft",
+        "panel": "flows.py:Panel",
+    },
     "tools": {"tally": {"python": "flows.py:tally"}},
     "agents": {
         "clerk": {"model": "default", "tools": ["refund"]},
@@ -171,6 +188,16 @@ async def test_a_step_that_runs_again_repeats_no_model_or_tool_call(folder, mode
         assert await run.result() == [LEAVE, 1, "Hello there."]
         assert (await run.record())["output_tokens"] > 0
     assert ((folder / "tally").read_text(), len(model.requests)) == ("x", 4)
+
+
+async def test_the_tasks_of_a_step_may_call_one_agent_at_once(folder, model):
+    model.add("Yes.", "Yes.", "Yes.")
+    async with Project.open(folder) as project:
+        run = await project.workflow("panel").start()
+        await anext(event async for event in run.events() if event["type"] == "InputRequiredEvent")
+    async with Project.open(folder) as project:
+        await (run := project.run(run.id)).send(HumanResponseEvent())
+        assert await run.result() == ["Yes."] * 3
 
 
 async def test_an_agent_is_another_agents_tool(server, model):

@@ -53,7 +53,6 @@ class Upkeep:
         return [await self._describe(name) for name in self._datasets]
 
     async def close(self) -> None:
-        await self._engine.scheduler.close()  # First, or a step that is waiting for a store would fail.
         await self._tasks.close()
 
     async def _prepare_all(self) -> None:

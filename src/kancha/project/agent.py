@@ -87,10 +87,15 @@ class Agent:
         request, thread = params.request(), params.thread()
         if request.output and isinstance(output, type):
             request.output = replace(request.output, convert=output.model_validate_json)
-        once: Once = Context.get_step_context().once if current_member() else directly
+        step = Context.get_step_context() if current_member() else None
+        once: Once = step.once if step else directly
 
         async def respond() -> Response:
             with services.runs.record(self._who, "response", self.name, request.items, store=thread.store) as run:
                 return await services.responder.respond(run, request, thread, emit, once)
 
-        return await once(f"agent {self.name}", respond)
+        if not step:
+            return await respond()
+        about = params.model_dump_json().encode()
+        response: Response = await step._in_step("once").once(f"agent {self.name}", respond, about)
+        return response

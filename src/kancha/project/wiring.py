@@ -10,6 +10,7 @@ from kancha.agents.background import Background
 from kancha.agents.conversations import Conversations
 from kancha.agents.history import History
 from kancha.agents.inputs import Inputs
+from kancha.agents.prompts import Prompts
 from kancha.agents.responder import Responder
 from kancha.agents.work import Equipment
 from kancha.config.loader import LoadedConfig
@@ -52,7 +53,7 @@ from kancha.tools.web import web_search
 class Plan:
     """What to build. `state` is where data is kept; by default, `.kancha` beside the config.
 
-    `workflows` are hosted beside those of the config.
+    `workflows` are hosted beside those of the config. With `log_tools`, what MCP servers print goes to the log.
     """
 
     loaded: LoadedConfig
@@ -61,6 +62,7 @@ class Plan:
     state: Path | None = None
     stand_ins: Mapping[str, Model] = field(default_factory=dict)
     workflows: Sequence[Served] = ()
+    log_tools: bool = True
 
 
 @asynccontextmanager
@@ -73,7 +75,7 @@ async def open_services(plan: Plan) -> AsyncIterator[Services]:
         stack.push_async_callback(database.close)
         providers, network = _providers(plan), Network(config.network)
         web = web_search(config.web_search) if config.web_search else None
-        servers = McpServers(network, plan.loaded.root)
+        servers = McpServers(network, plan.loaded.root, log_stderr=plan.log_tools)
         parts: list[Any] = [*providers.values(), network, servers, web]
         for part in filter(None, parts):
             stack.push_async_callback(part.close)
@@ -86,7 +88,6 @@ async def open_services(plan: Plan) -> AsyncIterator[Services]:
         setting = Setting(database, Bulletin(), provide, config.runs.content)
         served: dict[tuple[str, str], Served] = {(e.kind, e.name): e for e in (*code.workflows, *plan.workflows)}
         engine = Engine(setting, served, EmbeddedScheduler(setting, operator, served, config.runs, state / "holders"))
-        stack.push_async_callback(engine.scheduler.close)
         library = _library(plan, operator, database, catalog, engine, state)
         stack.push_async_callback(library.upkeep.close)
         await library.stores.declare(operator)
@@ -94,8 +95,8 @@ async def open_services(plan: Plan) -> AsyncIterator[Services]:
         outfitter = Outfitter(plan.loaded, code, catalog, Errands(engine, runs), servers, lambda: responder)
         connectors = outfitter.connectors()
         equipment = Equipment(library, servers, connectors, web)
-        inputs = Inputs(history, library.files, Parsers(plan.registry), network)
-        responder: Responder = Responder(outfitter.agents(connectors), catalog, equipment, history, inputs)
+        inputs, prompts = Inputs(history, library.files, Parsers(plan.registry), network), Prompts(database)
+        responder: Responder = Responder(outfitter.agents(connectors), catalog, equipment, history, inputs, prompts)
         services = Services(
             config=config,
             state=state,
@@ -110,9 +111,11 @@ async def open_services(plan: Plan) -> AsyncIterator[Services]:
             connectors=connectors,
             history=history,
             conversations=Conversations(database),
+            prompts=prompts,
             responder=responder,
             background=Background(responder, history, engine),
         )
+        stack.push_async_callback(engine.scheduler.close)  # The first to close: steps use all the rest.
         yield services
 
 

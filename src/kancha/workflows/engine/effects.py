@@ -5,6 +5,7 @@ are kept apart by its strand: the `once` call or the wait that it last came out 
 """
 
 import asyncio
+import hashlib
 import inspect
 import threading
 import time
@@ -120,9 +121,14 @@ class Effects:
             by_type.setdefault(type(member), []).append(member)
         return [by_type[kind].pop() for kind in expected]
 
-    async def once(self, name: str, call: Callable[[], Any]) -> Any:
+    async def once(self, name: str, call: Callable[[], Any], about: bytes | None = None) -> Any:
+        """In a task that the step made, calls of one name are told apart by what they are `about`, if that is given.
+        Those that are about the same may then be swapped."""
         self._require_live()
         execution, scope = self.execution, self._scope()
+        if about is not None and asyncio.current_task() is not execution.task:
+            name = f"{name} {hashlib.sha256(about).hexdigest()[:16]}"
+            self._callers.pop(f"{scope}/{name}", None)
         key = self._number(name)
         if entry := self.replayed("once", key):
             result, error = self.copy(entry.result[0]), entry.result[1]
