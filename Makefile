@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/kancha ask "$$QUESTION" --project examples/handbook
 
 test: $(VENV)/dev.stamp
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check
