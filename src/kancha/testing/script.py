@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import KW_ONLY, dataclass
+from itertools import count, zip_longest
 from typing import Any, Literal, Self
 
 from kancha.core.errors import UpstreamError
@@ -27,18 +28,41 @@ class _Step:
 
 @dataclass(frozen=True)
 class Say(_Step):
-    """Answer with `text`, a word at a time."""
+    """Answer with `text`, a word at a time. Each word has made-up logprobs if the request asks for them."""
 
     text: str
     finish: Literal["stop", "length", "content_filter"] = "stop"
 
 
 @dataclass(frozen=True)
+class Think(_Step):
+    """Give `text` as reasoning."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Refuse(_Step):
+    """Decline to answer, with `text` as the refusal."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Call(_Step):
-    """Call a tool. `arguments` may be a string, to send what is not JSON. A list of calls is made in one reply."""
+    """Call a tool. `arguments` may be a string, to send what is not JSON. Without an `id`, one is made up."""
 
     name: str
     arguments: Json | str = "{}"
+    _: KW_ONLY
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class Interleave(_Step):
+    """Make these calls together, a piece of each in turn, as some providers do."""
+
+    calls: Sequence[Call]
 
 
 @dataclass(frozen=True)
@@ -48,6 +72,7 @@ class Fail(_Step):
     status: int = 500
     message: str = "The script says to fail."
     retry_after: int | None = None
+    code: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +89,8 @@ class Hang(_Step):
     text: str = ""
 
 
-Step = str | Say | Call | Sequence[Call] | Fail | Cut | Hang
+Part = str | Say | Think | Refuse | Call | Interleave | Cut | Hang
+Step = Part | Sequence[Part] | Fail
 
 
 class BrokenOffError(UpstreamError):
@@ -72,8 +98,9 @@ class BrokenOffError(UpstreamError):
 
 
 class ScriptedModel:
-    """Each call takes the next step; a string stands for `Say`. `requests` keeps each call as a Chat Completions body.
+    """Each call takes the next step. A string stands for `Say`, and a list for one reply with several parts.
 
+    `requests` keeps each call as a Chat Completions body.
     As a context manager it checks, at the end, that every call was foreseen and every step was used.
     """
 
@@ -111,13 +138,15 @@ class ScriptedModel:
     async def _play(self, body: Json) -> AsyncGenerator[Json, None]:
         """The chunks of the next step's reply. Usage counts words."""
         steps = self._next(body)
-        step = steps[0]
+        step = steps[-1]
         if isinstance(step, Fail):
-            raise UpstreamError(step.message, status=step.status, retry_after=str(step.retry_after or "") or None)
+            raise UpstreamError(
+                step.message, status=step.status, code=step.code, retry_after=str(step.retry_after or "") or None
+            )
         deltas = list(_deltas(steps))
         try:
             for delta in deltas:
-                yield {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+                yield {"choices": [{"index": 0, "delta": delta, "finish_reason": None, **_logprobs(delta, body)}]}
             if isinstance(step, Hang):
                 await asyncio.Event().wait()
         except (asyncio.CancelledError, GeneratorExit):
@@ -127,9 +156,7 @@ class ScriptedModel:
             raise BrokenOffError("The scripted model stopped before its reply was complete.")
         read = len(_text_of(body).split())
         yield {
-            "choices": [
-                {"index": 0, "delta": {}, "finish_reason": step.finish if isinstance(step, Say) else "tool_calls"}
-            ],
+            "choices": [{"index": 0, "delta": {}, "finish_reason": _finish_reason(steps)}],
             "usage": {"prompt_tokens": read, "completion_tokens": len(deltas), "total_tokens": read + len(deltas)},
         }
 
@@ -139,8 +166,8 @@ class ScriptedModel:
         if not self._steps:
             raise self._unforeseen(f"Call {number} came after the end of the script. It said: {text[-500:]!r}")
         step = self._steps.popleft()
-        step = Say(step) if isinstance(step, str) else step
-        steps: Sequence[_Step] = [step] if isinstance(step, _Step) else step
+        parts = [step] if isinstance(step, str | _Step) else step
+        steps = [Say(part) if isinstance(part, str) else part for part in parts]
         for expected in (step.expect for step in steps):
             if expected not in text:
                 raise self._unforeseen(f"Call {number} should have held {expected!r}. It said: {text[-500:]!r}")
@@ -152,16 +179,37 @@ class ScriptedModel:
 
 
 def _deltas(steps: Sequence[_Step]) -> Iterator[Json]:
-    for index, step in enumerate(steps):
-        if isinstance(step, Call):
-            arguments = step.arguments if isinstance(step.arguments, str) else json.dumps(step.arguments)
-            opening = {"id": new_id("call_"), "type": "function", "function": {"name": step.name, "arguments": ""}}
-            yield {"tool_calls": [{"index": index, **opening}]}
-            yield from (
-                {"tool_calls": [{"index": index, "function": {"arguments": word}}]} for word in _words(arguments)
+    numbers = count()
+    for step in steps:
+        if isinstance(step, Call | Interleave):
+            calls = [_pieces(call, next(numbers)) for call in (step.calls if isinstance(step, Interleave) else [step])]
+            yield from ({"tool_calls": [piece]} for pieces in zip_longest(*calls) for piece in pieces if piece)
+        elif isinstance(step, Say | Think | Refuse | Cut | Hang):
+            field = (
+                "reasoning_content" if isinstance(step, Think) else "refusal" if isinstance(step, Refuse) else "content"
             )
-        elif isinstance(step, Say | Cut | Hang):
-            yield from ({"content": word} for word in _words(step.text))
+            yield from ({field: word} for word in _words(step.text))
+
+
+def _pieces(call: Call, index: int) -> Iterator[Json]:
+    function = {"name": call.name, "arguments": ""}
+    yield {"index": index, "id": call.id or new_id("call_"), "type": "function", "function": function}
+    for word in _words(call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)):
+        yield {"index": index, "function": {"arguments": word}}
+
+
+def _logprobs(delta: Json, body: Json) -> Json:
+    if not (body.get("logprobs") and (word := delta.get("content"))):
+        return {}
+    tokens = [word, *(f"<{rank}>" for rank in range(1, body.get("top_logprobs") or 0))]
+    ranked = [{"token": token, "logprob": -0.5 - at, "bytes": list(token.encode())} for at, token in enumerate(tokens)]
+    return {"logprobs": {"content": [ranked[0] | {"top_logprobs": ranked[: body.get("top_logprobs") or 0]}]}}
+
+
+def _finish_reason(steps: Sequence[_Step]) -> str:
+    if isinstance(last := steps[-1], Say) and last.finish != "stop":
+        return last.finish
+    return "tool_calls" if any(isinstance(step, Call | Interleave) for step in steps) else "stop"
 
 
 def _words(text: str) -> list[str]:

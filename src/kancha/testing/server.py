@@ -103,12 +103,15 @@ def _completion(chunks: list[Json]) -> Json:
         index = piece.pop("index")
         if calls.setdefault(index, piece) is not piece:
             calls[index]["function"]["arguments"] += piece["function"]["arguments"]
-    text = "".join(delta.get("content", "") for delta in deltas)
-    message = {
-        "role": "assistant",
-        **({"content": None, "tool_calls": list(calls.values())} if calls else {"content": text}),
-    }
+    message: Json = {"role": "assistant", "content": ""}
+    if calls:
+        message |= {"content": None, "tool_calls": list(calls.values())}
+    for field in ("content", "reasoning_content", "refusal"):
+        if text := "".join(delta.get(field, "") for delta in deltas):
+            message[field] = text
     choice = {"index": 0, "message": message, "finish_reason": chunks[-1]["choices"][0]["finish_reason"]}
+    if tokens := [token for chunk in chunks for token in chunk["choices"][0].get("logprobs", {}).get("content", ())]:
+        choice["logprobs"] = {"content": tokens}
     return {"object": "chat.completion", "choices": [choice], "usage": chunks[-1]["usage"]}
 
 
