@@ -29,6 +29,10 @@ SessionOption = Annotated[
     str | None, typer.Option("--session", metavar="ID", help="Continue the conversation of this name, or begin it.")
 ]
 NoRagOption = Annotated[bool, typer.Option("--no-rag", help="Do not search the documents.")]
+ApproveOption = Annotated[
+    list[str] | None,
+    typer.Option("--approve", metavar="TOOL", help="Approve every call to this tool, unseen. May be repeated."),
+]
 
 
 def ask(
@@ -38,6 +42,7 @@ def ask(
     model: ModelOption = None,
     session: SessionOption = None,
     no_rag: NoRagOption = False,
+    approve: ApproveOption = None,
     quote: Annotated[
         bool, typer.Option("--quote", help="Answer with the documents' own sentences, and no chat model.")
     ] = False,
@@ -47,23 +52,30 @@ def ask(
     as_json: JsonOption = False,
 ) -> None:
     """Ask one question: show the sentences that answer it, then stream a model's answer."""
+    from kancha.cli.approvals import tell_how_to_approve
     from kancha.cli.connection import Target
     from kancha.cli.dialogue import Choice, open_dialogue
     from kancha.cli.running import run
 
     if not printable(question).strip():
         raise RequestError('The question is empty. Write it in quotes: kancha ask "How much leave do I have?"')
-    if quote and (model or session or no_rag):
-        raise RequestError("--quote only searches, so it cannot go with --model, --session or --no-rag. Leave one out.")
+    if quote and (model or session or no_rag or approve):
+        raise RequestError(
+            "--quote only searches, so it cannot go with --model, --session, --no-rag or --approve. Leave one out."
+        )
     target = Target(project, url, api_key, docs or (), needs_project=not (docs or model))
+    choice = Choice(agent, model, session, not no_rag, quote, approve or ())
 
     async def work() -> Json:
-        async with open_dialogue(target, Choice(agent, model, session, not no_rag, quote), quiet=as_json) as dialogue:
+        async with open_dialogue(target, choice, quiet=as_json) as dialogue:
             return await dialogue.ask(printable(question))
 
     answer = run(work())
     if as_json:
         print_json(answer)
+    if answer.get("approvals"):
+        tell_how_to_approve(answer["approvals"])
+        raise typer.Exit(1)
 
 
 def chat(
@@ -72,6 +84,7 @@ def chat(
     model: ModelOption = None,
     session: SessionOption = None,
     no_rag: NoRagOption = False,
+    approve: ApproveOption = None,
     project: ProjectOption = None,
     url: UrlOption = None,
     api_key: ApiKeyOption = None,
@@ -82,4 +95,4 @@ def chat(
     from kancha.cli.repl import converse
 
     target = Target(project, url, api_key, docs or (), needs_project=not (docs or model))
-    converse(target, Choice(agent, model, session, not no_rag))
+    converse(target, Choice(agent, model, session, not no_rag, approved=approve or ()))

@@ -70,7 +70,8 @@ async def _private(file: Path | None, target: Target, watcher: Watcher) -> Async
     from kancha.server.hosting import hosting
 
     registry = Registry()
-    plan = Plan(load_config(file, registry, overrides=overrides), registry, Activity(), _state(file, target))
+    loaded = load_config(file, registry, overrides=overrides)
+    plan = Plan(loaded, registry, Activity(), _state(file, target), log_tools=False)
     async with AsyncExitStack() as stack:
         stack.enter_context(plan.activity.watch(watcher))
         services = await stack.enter_async_context(open_services(plan))

@@ -1,6 +1,6 @@
 """Questions to a server, and who is to answer them."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -8,7 +8,15 @@ from urllib.parse import quote
 from kancha.cli.connection import Target, connect
 from kancha.cli.transcript import NOTHING_FOUND, Transcript
 from kancha.client.client import Client, error_from
-from kancha.core.errors import ConfigError, DocumentError, NotFoundError, RequestError, UnavailableError, suggest
+from kancha.core.errors import (
+    ConfigError,
+    DocumentError,
+    NotFoundError,
+    RequestError,
+    UnavailableError,
+    UpstreamError,
+    suggest,
+)
 from kancha.core.events import BETWEEN_MESSAGES
 from kancha.core.items import Json
 from kancha.observability.activity import Notice
@@ -16,6 +24,7 @@ from kancha.observability.display import ProgressDisplay
 
 WITHOUT_A_PROJECT = "local/auto"
 MAX_NAMED = 5
+MAX_ROUNDS = 25  # Of calls that were approved beforehand. Each round gives the agent its max_turns afresh.
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +34,7 @@ class Choice:
     session: str | None = None
     retrieval: bool = True
     quote_only: bool = False
+    approved: Sequence[str] = ()
 
 
 class Dialogue:
@@ -42,13 +52,44 @@ class Dialogue:
         if choice.quote_only and not (choice.agent or target.docs):
             self.knowledge = project["knowledge"]
         self._thread: Json = {"session_id": choice.session}
+        self._waiting: list[Json] = []
 
     def forget(self) -> None:
         self._thread = {}
 
     async def ask(self, question: str) -> Json:
+        """The summary's `approvals` are the calls that the answer stopped at, and that `decide` takes up."""
         with self._transcript() as transcript:
-            return await (self._quote if self._choice.quote_only else self._respond)(question, transcript)
+            return await (self._quote if self._choice.quote_only else self._converse)(question, transcript)
+
+    async def decide(self, verdicts: Mapping[str, bool]) -> Json:
+        with self._transcript() as transcript:
+            return await self._converse(self._answers(verdicts), transcript)
+
+    def _answers(self, verdicts: Mapping[str, bool]) -> list[Json]:
+        return [
+            {
+                "type": "mcp_approval_response",
+                "approval_request_id": call["id"],
+                "approve": verdicts.get(call["id"], call["name"] in self._choice.approved),
+            }
+            for call in self._waiting
+        ]
+
+    async def _converse(self, said: str | list[Json], transcript: Transcript) -> Json:
+        output: list[Json] = []
+        for _ in range(MAX_ROUNDS):
+            response = await self._respond(said, transcript)
+            output += response["output"]
+            if not self._thread.get("session_id"):
+                self._thread = {"previous_response_id": response["id"]}
+            self._waiting = [item for item in response["output"] if item["type"] == "mcp_approval_request"]
+            undecided = [call for call in self._waiting if call["name"] not in self._choice.approved]
+            if undecided or not self._waiting:
+                transcript.sign(response, is_waiting=bool(undecided))
+                return _conclusion(response, output, undecided, transcript)
+            said = self._answers({})
+        raise UpstreamError(f"{self.name} was still calling tools after {MAX_ROUNDS} rounds. Ask for less at once.")
 
     async def _quote(self, question: str, transcript: Transcript) -> Json:
         if not self.knowledge:
@@ -58,8 +99,8 @@ class Dialogue:
         answer = " ".join(sentence["text"] for sentence in found["quotes"]) if found["relevant"] else NOTHING_FOUND
         return _summary(answer, None, found["run_id"], found["sources"], found["relevant"])
 
-    async def _respond(self, question: str, transcript: Transcript) -> Json:
-        body = {"model": self.name, "input": question, "stream": True, "include": ["file_search_call.results"]}
+    async def _respond(self, said: str | list[Json], transcript: Transcript) -> Json:
+        body: Json = {"model": self.name, "input": said, "stream": True, "include": ["file_search_call.results"]}
         body |= {"retrieval": self._choice.retrieval, "truncation": "auto", **self._thread}
         if self._added:
             body["tools"] = [{"type": "file_search", "vector_store_ids": self._added}]
@@ -71,22 +112,8 @@ class Dialogue:
                     raise error_from(event.get("response", {}).get("error") or event)
                 transcript.show(event)
                 if event["type"] in ("response.completed", "response.incomplete"):
-                    return self._conclude(event["response"], transcript)
+                    return dict(event["response"])
         raise UnavailableError("The server stopped before its answer was complete. Check its log, and try again.")
-
-    def _conclude(self, response: Json, transcript: Transcript) -> Json:
-        if not self._thread.get("session_id"):
-            self._thread = {"previous_response_id": response["id"]}
-        search: Json = next((item for item in response["output"] if item["type"] == "file_search_call"), {})
-        parts = [part for item in response["output"] if item["type"] == "message" for part in item["content"]]
-        answer = BETWEEN_MESSAGES.join(part["text"] for part in parts if part["text"])
-        return _summary(
-            answer, response["model"], response["id"], search.get("results") or [], search.get("relevant")
-        ) | {
-            "status": response["status"],
-            "citations": transcript.citations,
-            "unsupported": transcript.unsupported,
-        }
 
 
 @asynccontextmanager
@@ -138,6 +165,19 @@ def _remarks(report: Json) -> Iterator[str]:
     if skipped := report["skipped"]:
         more = f" and {len(skipped) - MAX_NAMED} more" if len(skipped) > MAX_NAMED else ""
         yield f"Skipped, as Kancha reads no files of their type: {', '.join(skipped[:MAX_NAMED])}{more}."
+
+
+def _conclusion(response: Json, output: list[Json], waiting: list[Json], transcript: Transcript) -> Json:
+    search: Json = next((item for item in output if item["type"] == "file_search_call"), {})
+    parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+    answer = BETWEEN_MESSAGES.join(filter(None, (part.get("text") or part.get("refusal") for part in parts)))
+    return _summary(answer, response["model"], response["id"], search.get("results") or [], search.get("relevant")) | {
+        "status": response["status"],
+        "refused": any(part["type"] == "refusal" for part in parts),
+        "approvals": [{key: call[key] for key in ("id", "server_label", "name", "arguments")} for call in waiting],
+        "citations": transcript.citations,
+        "unsupported": transcript.unsupported,
+    }
 
 
 def _summary(answer: str, model: str | None, run_id: str, sources: list[Json], relevant: bool | None) -> Json:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 
+from kancha.cli.approvals import ask_about, tell_how_to_approve
 from kancha.cli.connection import Target
 from kancha.cli.dialogue import Choice, Dialogue, open_dialogue
 from kancha.cli.running import Stopped, run_on, runner, stoppable
@@ -58,7 +59,12 @@ def _read(prompt: str) -> str:
 
 def _take_turn(events: asyncio.Runner, dialogue: Dialogue, line: str) -> None:
     try:
-        run_on(events, dialogue.ask(line))
+        waiting = run_on(events, dialogue.ask(line))["approvals"]
+        while waiting and sys.stdin.isatty():
+            verdicts = {call["id"]: ask_about(call) for call in waiting}
+            waiting = run_on(events, dialogue.decide(verdicts))["approvals"]
+        if waiting:
+            tell_how_to_approve(waiting)
     except KanchaError as error:
         if not sys.stdin.isatty():
             raise

@@ -1,7 +1,9 @@
 """Prints one answer as it arrives: the quotes, the text with a mark after each sentence, and the sources."""
 
+from textwrap import shorten
 from typing import Self
 
+from kancha.cli.approvals import describe
 from kancha.core.items import Json, place
 from kancha.core.sentences import SentenceStream
 from kancha.observability.display import ProgressDisplay
@@ -9,6 +11,7 @@ from kancha.observability.terminal import console, printable
 
 NOTHING_FOUND = "Nothing about that was found in the documents."
 UNSUPPORTED = "[unsupported]"
+LONGEST_FAILURE = 200
 
 
 class Transcript:
@@ -67,10 +70,18 @@ class Transcript:
                 self._line("")
             case "output_item.done", {"type": "file_search_call"}:
                 self._found_nothing = True
-            case "output_item.added", {"type": "mcp_call", "name": name, "arguments": arguments}:
-                self._line(f"Calling {name} with {arguments}", "dim")
-            case "completed" | "incomplete", _:
-                self._sign(event["response"])
+            case "refusal.delta", _:
+                self._write(event["delta"], "yellow")
+            case "refusal.done", _:
+                self._end_line()
+            case "output_item.added", {"type": "reasoning"}:
+                self._line("Thinking...", "dim")
+            case "output_item.added", {"type": "web_search_call", "action": {"query": query}}:
+                self._line(f"Searching the web for {query}", "dim")
+            case "output_item.added", {"type": "mcp_call"}:
+                self._line(f"Calling {describe(event['item'])}", "dim")
+            case "output_item.done", {"type": "mcp_call", "status": "failed", "output": str(why)}:
+                self._line(f"The call failed. {shorten(why[:10_000], LONGEST_FAILURE)}", "dim")
 
     def _begin_message(self) -> None:
         self._text, self._printed = "", 0
@@ -81,37 +92,32 @@ class Transcript:
     def _catch_up(self) -> None:
         for start, sentence in self._closed:
             self._print_up_to(start + len(sentence))
-            if self._grounded:
+            if self._grounded or start in self._cited:
                 self._mark(sentence, self._cited.get(start))
         self._closed.clear()
         self._print_up_to(len(self._text.rstrip()))
 
     def _mark(self, sentence: str, citation: Json | None) -> None:
         if citation:
-            where = place(citation["filename"], citation["page"])
+            file, page = citation.get("filename") or citation["url"], citation.get("page")
+            where = place(file, page)
             if where not in self._places:
                 self._places.append(where)
-            self.citations.append(
-                {
-                    "sentence": sentence,
-                    "file": citation["filename"],
-                    "page": citation["page"],
-                    "quote": citation["quote"],
-                }
-            )
+            self.citations.append({"sentence": sentence, "file": file, "page": page, "quote": citation["quote"]})
             self._write(f" [{self._places.index(where) + 1}]", "green")
         elif any(map(str.isalnum, sentence)) and not sentence.rstrip("*").endswith(":"):
             self.unsupported.append(sentence)
             self._write(f" {UNSUPPORTED}", "yellow")
 
-    def _sign(self, response: Json) -> None:
+    def sign(self, response: Json, *, is_waiting: bool) -> None:
         notes = [f"[{number}] {where}" for number, where in enumerate(self._places, 1)]
         if self.unsupported:
             notes.append(f"{UNSUPPORTED} No passage was found that says this.")
         if details := response["incomplete_details"]:
             notes.append(f"The answer was cut short ({details['reason']}).")
         # Some providers report no usage. Nor does the server's own refusal, which bears the name that was asked for.
-        if response["usage"]["total_tokens"] or ("/" in response["model"] and not self._found_nothing):
+        has_model = response["usage"]["total_tokens"] or ("/" in response["model"] and not self._found_nothing)
+        if has_model and not is_waiting:
             notes.append(f"Answered by {response['model']}.")
         if notes:
             self._line("\n".join(["", *notes]), "dim")

@@ -62,9 +62,10 @@ class Server:
 
 
 class McpServers:
-    def __init__(self, network: Network, root: Path) -> None:
+    def __init__(self, network: Network, root: Path, *, log_stderr: bool = True) -> None:
         self._network = network
         self._root = root
+        self._log_stderr = log_stderr
         self._sessions = Sessions()
         self._unguarded: aiohttp.ClientSession | None = None
 
@@ -92,7 +93,7 @@ class McpServers:
         label, where = f"The MCP server {name!r}", f"tools.{name}.mcp in kancha.yaml"
         if settings.url is None:
             env = {key: value.reveal() for key, value in settings.env.items()}
-            command = Command(settings.command or [], env, self._root)
+            command = Command(settings.command or [], env, self._root, self._log_stderr)
             return Target(label, where, command, secrets_of(command))
         headers = {key: value.reveal() for key, value in settings.headers.items()}
         remote = Remote(URL(settings.url.reveal()), headers, self._unguarded_session)

@@ -35,7 +35,8 @@ class Stderr(asyncio.Protocol):
         for line in lines:
             if text := self._target.quote(line.decode(errors="replace")):
                 self._last_line = text if any(map(str.isalnum, text)) else self._last_line
-                log.warning(f"{self._target.label} wrote", line=text)
+                if isinstance(self._target.place, Command) and self._target.place.is_logged:
+                    log.warning(f"{self._target.label} wrote", line=text)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.data_received(b"\n")

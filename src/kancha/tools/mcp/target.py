@@ -20,6 +20,7 @@ class Command:
     words: list[str]
     env: Mapping[str, str]
     folder: Path
+    is_logged: bool = True
 
 
 @dataclass(frozen=True, slots=True, repr=False)
