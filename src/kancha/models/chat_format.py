@@ -25,6 +25,7 @@ FINISH_REASONS: dict[str, FinishReason] = {"length": "length", "content_filter":
 BREAKDOWNS = frozenset({"abort", "error", "insufficient_system_resource"})
 # Providers give reasoning in one of two fields, and take it back only in their own.
 SEALS = {"chat.reasoning_content": "reasoning_content", "chat.reasoning": "reasoning"}
+DETAILS = {"original": "high"}
 
 
 def request_body(model: str, request: ModelRequest) -> Json:
@@ -51,7 +52,10 @@ def _messages(turns: Sequence[Turn]) -> list[Json]:
     group_of_call: dict[str, list[Json]] = {}
     thought: Json = {}
     for turn in turns:
-        if turn["type"] == "message":
+        if turn["type"] == "message" and turn["role"] == "assistant" and groups and "tool_calls" in groups[-1][-1]:
+            calling = groups[-1][-1]  # Text that followed a call. After the results, it would pass for a prefill.
+            calling["content"] = (calling["content"] or "") + text_of(turn)
+        elif turn["type"] == "message":
             groups.append([_message(turn)])
             thought = thought if turn["role"] == "assistant" else {}
         elif turn["type"] == "reasoning":
@@ -85,7 +89,10 @@ def _message(turn: Message) -> Json:
     if all(part["type"] != "input_image" for part in turn["content"]):
         return {"role": role, "content": text_of(turn)}
     parts = [
-        {"type": "image_url", "image_url": {"url": part["image_url"], "detail": part["detail"]}}
+        {
+            "type": "image_url",
+            "image_url": {"url": part["image_url"], "detail": DETAILS.get(part["detail"], part["detail"])},
+        }
         if part["type"] == "input_image"
         else {"type": "text", "text": text_in([part])}
         for part in turn["content"]

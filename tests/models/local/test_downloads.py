@@ -1,7 +1,6 @@
 import asyncio
 import shutil
 
-import gguf as gguf_format
 import pytest
 
 from kancha.core.errors import DiskFullError, NotFoundError, UnavailableError
@@ -12,7 +11,7 @@ from kancha.models.local import machine
 from kancha.models.local.auto import best_for_machine
 from kancha.models.local.library import Library
 from kancha.observability.activity import Activity, Notice
-from tests.models.local.probes import SMOL, ask, children, until
+from tests.models.local.probes import SMOL, ask, children, until, with_template
 
 TEMPLATE = """{% for tool in tools or [] %}{{ tool | tojson }}{% endfor %}\
 {% if enable_thinking is not false %}{{ ' think' * 200 }}{% endif %}\
@@ -34,18 +33,7 @@ def notices(reports):
 
 def split_copy(source, folder):
     """The same model in two files, with a template that has tools and a switch for thinking."""
-    reader = gguf_format.GGUFReader(source)
-    writer = gguf_format.GGUFWriter(folder / "m-Q8_0.gguf", "llama", split_max_tensors=len(reader.tensors) - 1)
-    for name, field in reader.fields.items():
-        if not name.startswith(("GGUF.", "general.architecture", "tokenizer.chat_template")):
-            writer.add_key_value(name, field.contents(), *field.types)
-    writer.add_chat_template(TEMPLATE)
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    with_template(source, folder / "m-Q8_0.gguf", TEMPLATE, tensors_apart=1)
     return {path.name: path for path in folder.glob("*.gguf")}
 
 

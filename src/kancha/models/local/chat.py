@@ -3,10 +3,11 @@
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 
 from kancha.core.errors import KanchaError, RequestError, UpstreamError
 from kancha.core.items import Json
-from kancha.core.model import TOO_LONG, Delta, Finish, ModelRequest, Profile, Text
+from kancha.core.model import TOO_LONG, Delta, Finish, ModelRequest, Profile, Text, Thought
 from kancha.core.tool import ToolSpec
 from kancha.core.usage import Usage
 from kancha.models.chat_format import ReplyReader, request_body
@@ -47,12 +48,20 @@ class LocalModel:
                 reply = _as_call(reply, tools)
             elif adapted.opening:
                 reply = _opened(reply, adapted.opening)
+            is_trimmed = request.options.get("logprobs") and not request.options.get("top_logprobs")
             try:
                 async with aclosing(reply):
                     async for deltas in reply:
-                        yield deltas
+                        yield _without_alternatives(deltas) if is_trimmed else deltas
             except UpstreamError as error:
                 raise await _diagnose(error, engine, name) from None
+
+    async def count(self, request: ModelRequest) -> int:
+        file = await self._locate()
+        name = f"{self._provider}/{file.name}"
+        async with self._pool.use(file) as supervisor, supervisor.slot() as engine:
+            body = request_body(name, replace(adapt(request, name, engine.traits), stream=False))
+            return int((await engine.endpoint.call("/chat/completions/input_tokens", body))["input_tokens"])
 
     async def _locate(self) -> ModelFile:
         """Settled once, so that the model which answers is the one that the profile named."""
@@ -61,7 +70,7 @@ class LocalModel:
 
 
 async def _generate(engine: Engine, name: str, request: ModelRequest, *, stop_circling: bool) -> Reply:
-    """Always a stream, even when nobody is watching: only a stream can be stopped when it starts to circle."""
+    """As a rule a stream, even when nobody is watching: only a stream can be stopped when it starts to circle."""
     body = request_body(name, request) | {"timings_per_token": True}
     model, reader, text = ChatModel(engine.endpoint, name, Profile(name)), ReplyReader(), ""
     async with aclosing(model.relay(body, reader)) as reply:
@@ -105,8 +114,12 @@ async def _opened(reply: Reply, opening: str) -> Reply:
 
 
 async def _as_call(reply: Reply, tools: Sequence[ToolSpec]) -> Reply:
+    deltas: list[Delta] = []
     async with aclosing(reply):
-        deltas = [delta async for batch in reply for delta in batch]
+        async for batch in reply:
+            deltas += batch
+            if thoughts := [delta for delta in batch if isinstance(delta, Thought)]:
+                yield [*thoughts]
     call, finish = read_call(_text_of(deltas), tools), deltas[-1]
     yield [call, finish] if call else [finish]
 
@@ -121,6 +134,12 @@ async def _diagnose(error: UpstreamError, engine: Engine, name: str) -> KanchaEr
     if error.status >= 500 and await engine.has_died():
         return CrashError(f"{name} stopped in the middle of its reply ({engine.fate}). Try again: it will restart.")
     return error
+
+
+def _without_alternatives(deltas: list[Delta]) -> list[Delta]:
+    for token in (token for delta in deltas if isinstance(delta, Text) for token in delta.logprobs or ()):
+        token["top_logprobs"] = []
+    return deltas
 
 
 def _text_of(deltas: list[Delta]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -33,6 +34,8 @@ def adapt(request: ModelRequest, name: str, traits: Traits) -> ModelRequest:
     output = request.output
     if forced := forced_tools(request):
         turns, tools, output = _instruct(turns, _call_instruction(forced)), (), OutputFormat(_call_schema(forced))
+    elif tools and not traits.shows_tools and _has_a_result(request.turns):
+        tools = ()  # The call was forced, and what is left is to answer from its result.
     elif tools and not traits.shows_tools:
         raise RequestError(
             f"{name} cannot choose among tools: its chat template has no place for them. Use a model that can, "
@@ -43,11 +46,18 @@ def adapt(request: ModelRequest, name: str, traits: Traits) -> ModelRequest:
     if traits.reply_tokens:
         options.setdefault("max_tokens", traits.reply_tokens)
     opening = "" if output else request.opening  # A grammar decides how its reply begins.
+    if (effort := options.pop("reasoning_effort", "none")) != "none" and not opening.strip():
+        options["chat_template_kwargs"] = {"enable_thinking": True, "reasoning_effort": effort}
+    if wants_logprobs := bool(options.get("logprobs")):
+        options["top_logprobs"] = (
+            options.get("top_logprobs") or 1
+        )  # The engine takes none for 20, and 0 for no logprobs.
     if opening.strip():
         # A token carries the space before it, so a prompt that ends in a space is followed by nonsense.
         turns.append(message("assistant", opening.rstrip()))
         options |= {"continue_final_message": True, "add_generation_prompt": False}
-    return replace(request, turns=turns, tools=tools, output=output, options=options, opening=opening, stream=True)
+    stream = not (tools and wants_logprobs)  # The engine does not stream the two together.
+    return replace(request, turns=turns, tools=tools, output=output, options=options, opening=opening, stream=stream)
 
 
 def read_call(text: str, tools: Sequence[ToolSpec]) -> CallPiece | None:
@@ -58,6 +68,12 @@ def read_call(text: str, tools: Sequence[ToolSpec]) -> CallPiece | None:
         return None
     name, arguments = (tools[0].name, value) if len(tools) == 1 else (value["name"], value["arguments"])
     return CallPiece(0, name=name, arguments=_compact(arguments))
+
+
+def _has_a_result(turns: Sequence[Turn]) -> bool:
+    """Whether a tool has answered since the user last spoke."""
+    ends = (turn for turn in reversed(turns) if turn["type"] == "function_call_output" or turn.get("role") == "user")
+    return any(turn["type"] == "function_call_output" for turn in islice(ends, 1))
 
 
 def _refuse_images(turns: Sequence[Turn], name: str) -> None:
