@@ -89,7 +89,8 @@ class Background:
         response = Response(new_id("resp_"), params.model, time.time(), "queued")
         await Loop(await self._responder.prepare(Caller(who, response.id), response, request, thread, None)).check()
         await self._history.reserve(who, request.items, response, thread)
-        job = Respond(model=params.model, body={**body, "input": None, "instructions": request.instructions})
+        settled = {"input": None, "prompt": None, "instructions": request.instructions}
+        job = Respond(model=params.model, body=body | settled)
         try:
             await self._engine.start(who, self._served, job, response.id)
         except KanchaError:

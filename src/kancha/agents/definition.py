@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kancha.agents.bridges import ClientTool
+from kancha.agents.templates import PromptUse
 from kancha.core.items import Item, Json
 from kancha.core.model import OutputFormat
 from kancha.core.tool import ListedTool, Tool, ToolServer, WebQuery
@@ -106,11 +107,13 @@ class Request:
     `instructions`, `knowledge`, `servers`, `web` and `tools`, which the client runs, add to the agent's. With
     `truncate`, the oldest turns are dropped when the model cannot read them all. From `compact_at` tokens, or with 0
     from near the model's limit, they are summarised. `can_approve` says whether the caller can answer a request for
-    approval.
+    approval. Without `generate`, the request is checked and kept, and nothing is called.
     """
 
     items: list[Item]
     instructions: str | None = None
+    prompt: PromptUse | None = None
+    generate: bool = True
     tools: Sequence[ClientTool] = ()
     servers: Sequence[ServerUse] = ()
     web: WebQuery | None = None

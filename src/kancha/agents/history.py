@@ -59,11 +59,7 @@ class History:
                 return items
             if not thread.pinned:
                 thread.previous_id = _previous(connection, who, thread)
-            turns = connection.execute(_CHAIN, {"last": thread.previous_id}).all()
-            first = turns[0] if turns and turns[0].conversation_id else None
-            items = (
-                conversations.read_items(connection, first.conversation_id, first.conversation_end)[0] if first else []
-            )
+            items, turns = _ancestry(connection, thread.previous_id)
             return items + [item for turn in turns for item in (*(turn.input or ()), *(turn.output or ()))]
 
         if thread.earlier is not None or not (thread.previous_id or thread.session_id or thread.conversation_id):
@@ -93,17 +89,8 @@ class History:
 
         def read(connection: sa.Connection) -> list[Item]:
             _find(connection, who, response_id)
-            *earlier, last = turns = connection.execute(_CHAIN, {"last": response_id}).all()
-            first = turns[0]
-            items = (
-                conversations.read_items(connection, first.conversation_id, first.conversation_end)[0]
-                if first.conversation_id
-                else []
-            )
-            items += [
-                item for turn in earlier for item in (*identified(turn.input or (), turn.id), *(turn.output or ()))
-            ]
-            return items + identified(last.input, last.id)
+            items, (*earlier, last) = _ancestry(connection, response_id)
+            return [*items, *(item for turn in earlier for item in _items_of(turn)), *identified(last.input, last.id)]
 
         items = await self._database.read(read)
         items = items if cursor.order == "asc" else items[::-1]
@@ -128,9 +115,7 @@ class History:
                 for turn in connection.execute(
                     sa.select(responses.c.id, responses.c.input, responses.c.output).where(*owners)
                 ):
-                    found |= {
-                        item["id"]: item for item in (*identified(turn.input or (), turn.id), *(turn.output or ()))
-                    }
+                    found |= {item["id"]: item for item in _items_of(turn)}
                 if others := set(some) - found.keys():
                     held = (visible(conversation_items, who), conversation_items.c.id.in_(others))
                     found |= {
@@ -157,12 +142,10 @@ class History:
 
         def change(connection: sa.Connection) -> None:
             is_open = (responses.c.status.not_in(("completed", "incomplete")), responses.c.output.is_not(None))
-            if connection.execute(
-                sa.update(responses).where(responses.c.id == response.id, *is_open).values(row)
-            ).rowcount:
-                for statement, values in added:
-                    conversations.find(connection, who, thread.conversation_id or "")
-                    connection.execute(statement, values)
+            update = sa.update(responses).where(responses.c.id == response.id, *is_open).values(row)
+            if connection.execute(update).rowcount and added:
+                conversations.find(connection, who, thread.conversation_id or "")
+                connection.execute(conversations.ADD, [values for _, values in added])
 
         await self._database.write(change)
 
@@ -206,6 +189,18 @@ def rows_for(who: Principal, items: list[Item], response: Response, thread: Thre
         return [(INSERT, row)]
     turn = [*identified(items, response.id), *response.output]
     return [(INSERT, row), *conversations.rows_for(who, thread.conversation_id, turn)]
+
+
+def _ancestry(connection: sa.Connection, last: str | None) -> tuple[list[Item], Sequence[sa.Row[*tuple[Any, ...]]]]:
+    """The turns up to `last`, after the items of the conversation that the first of them was made in."""
+    turns = connection.execute(_CHAIN, {"last": last}).all()
+    if not (turns and turns[0].conversation_id):
+        return [], turns
+    return conversations.read_items(connection, turns[0].conversation_id, turns[0].conversation_end)[0], turns
+
+
+def _items_of(turn: sa.Row[*tuple[Any, ...]]) -> list[Item]:
+    return [*identified(turn.input or (), turn.id), *(turn.output or ())]
 
 
 def _previous(connection: sa.Connection, who: Principal, thread: Thread) -> str | None:

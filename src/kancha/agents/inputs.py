@@ -17,12 +17,13 @@ from kancha.core.items import PARTS_FIELDS, InputFile, Item, Json, Part
 from kancha.core.principal import Principal
 from kancha.core.tool import Download, Fetcher
 from kancha.knowledge.files import Files
-from kancha.knowledge.parsers import Parsers
+from kancha.knowledge.parsers import Block, Parsers
 
 MAX_BYTES = 32 * 2**20
 MAX_FETCHES = 100
 MAX_TOTAL_BYTES = 64 * 2**20
 MAX_FILE_CHARACTERS = 4_000_000
+READ_AS_THEY_ARE = (".txt", ".md", ".markdown")
 IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
 
 
@@ -32,6 +33,8 @@ class Inputs:
 
     async def resolve(self, who: Principal, items: list[Item]) -> list[Item]:
         if wanted := [item["id"] for item in items if item["type"] == "item_reference"]:
+            if len(set(wanted)) < len(wanted):
+                raise RequestError("The input refers to one item twice. Leave one reference out.", param="input")
             found = await self._history.items(who, wanted)
             items = [found[item["id"]] if item["type"] == "item_reference" else item for item in items]
         budget, resolved = Budget(), []
@@ -88,25 +91,17 @@ class Inputs:
 
     def _read(self, download: Download, filename: str) -> str:
         """Its name decides how it is read, or else its media type. Any text, such as source code, is read as text."""
+        from kancha.knowledge.parsers.text import decode  # Its library is not needed until a file comes.
+
         names = [filename, f"file{mimetypes.guess_extension(download.media_type) or ''}"]
-        name = next(filter(self._parsers.supports, names), None)
+        name = next(filter(self._parsers.supports, names), ".txt")
         try:
-            if name is None or name.endswith(".txt"):
-                blocks = self._parsers.parse_bytes(download.data, "file.txt")  # Refuses what is not text.
-                text = download.data.decode("utf-8-sig") if _is_utf8(download.data) else None
-            else:
-                blocks, text = self._parsers.parse_bytes(download.data, name), None
+            is_text = name.lower().endswith(READ_AS_THEY_ARE)
+            text = decode(download.data) if is_text else _laid_out(self._parsers.parse_bytes(download.data, name))
         except DocumentError as error:
             raise DocumentError(
                 f"{filename[:200]} was not read: {error.message}", param="input", code=error.code
             ) from None
-        if text is None:
-            lines, header = [], ""
-            for block in blocks:
-                lines += [block.header] if block.header and block.header != header else []
-                lines.append(f"{'#' * block.level} {block.text}" if block.kind == "heading" else block.text)
-                header = block.header
-            text = "\n".join(lines)
         if len(text) > MAX_FILE_CHARACTERS:
             raise TooLargeError(f"{filename[:200]} has too much text to attach. Use file_search.", param="input")
         return text
@@ -166,8 +161,10 @@ def _data_url(download: Download, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(download.data).decode()}"
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        return "\0" not in data.decode()
-    except UnicodeDecodeError:
-        return False
+def _laid_out(blocks: list[Block]) -> str:
+    lines, header = [], ""
+    for block in blocks:
+        lines += [block.header] if block.header and block.header != header else []
+        lines.append(f"{'#' * block.level} {block.text}" if block.kind == "heading" else block.text)
+        header = block.header
+    return "\n".join(lines)

@@ -22,6 +22,7 @@ from kancha.agents.reply import Reply, ReplyDraft
 from kancha.agents.toolbox import AnyTool, Toolbox, open_toolbox
 from kancha.agents.turns import Approvals, size_of, turns_of
 from kancha.agents.work import Work
+from kancha.agents.workflow_model import WorkflowModel
 from kancha.core.errors import KanchaError, RequestError, UpstreamError
 from kancha.core.items import Compaction, text_of
 from kancha.core.model import TOO_LONG, Counting, Model, ModelRequest, Profile, Text, ToolChoice, Turn
@@ -41,14 +42,20 @@ class Loop:
         self._written = 0
         if work.request.output:
             structured.check_format(work.request.output)
+        if work.request.compact_at is not None:
+            self._check_can_summarise("context_management")
 
     async def run(self) -> None:
+        if not self._request.generate:
+            await self.check()
+            self._response.status = "completed"
+            return
         await self._prepare()
         if refusal := await self._grounding.search(has_tools=bool(self._toolbox.tools)):
             await self._work.stage("refusal", partial(self._say, refusal))
         else:
             if due := Approvals.of(summaries.unfolded(self._request.items)).due:
-                self._turns += await self._calls.make_approved(due)
+                self._turns += await self._calls.make_approved(list(due.values()))
             await self._converse()
         self._response.status = "completed" if self._response.finish_reason == "stop" else "incomplete"
 
@@ -72,6 +79,7 @@ class Loop:
 
     async def compact(self) -> None:
         """Make the response's output one item that stands for the whole conversation."""
+        self._check_can_summarise("model")
         turns = turns_of(self._request.items)
         instructions = list(filter(summaries.is_instruction, turns))
         if len(instructions) == len(turns):
@@ -227,6 +235,11 @@ class Loop:
                 summary, spent = await self._work.stage(f"compact/{turn}", partial(self._summarise, old, kept))
                 self._turns = summaries.retold(summary, kept)
                 self._response.usage += spent
+
+    def _check_can_summarise(self, param: str) -> None:
+        if any(isinstance(model, WorkflowModel) for model in self._agent.route.models):
+            message = f"{self._agent.name!r} is a workflow, which cannot write a summary. Compact with a model."
+            raise RequestError(message, param=param, code="unsupported_parameter")
 
     async def _summarise(self, old: list[Turn], kept: list[Turn]) -> tuple[str, Usage]:
         """The item comes only with its summary: an empty one in a stored response would lose the conversation."""

@@ -39,6 +39,7 @@ class CallDraft:
 
     call: FunctionCall
     tool: ClientTool | None
+    given_id: str
     arguments: list[str] = field(default_factory=list)
     index: int | None = None
 
@@ -61,6 +62,7 @@ class ReplyDraft:
         self._said: list[Turn] = []
         self._calls: list[CallDraft] = []
         self._by_number: dict[int, CallDraft] = {}
+        self._ids: set[str] = set()
         self._held: list[Text | Refusal | Thought] = []
         self._holding = False
         self._finish = Finish("stop", Usage())
@@ -116,7 +118,7 @@ class ReplyDraft:
     def _take_call(self, piece: CallPiece) -> None:
         draft = self._by_number.get(piece.index)
         # Some servers number every call 0, and tell them apart by id alone.
-        if draft is None or (piece.name and piece.call_id not in ("", draft.call["call_id"])):
+        if draft is None or (piece.name and piece.call_id not in ("", draft.given_id)):
             draft = self._by_number[piece.index] = self._begin_call(piece)
         if piece.arguments:
             draft.arguments.append(piece.arguments)
@@ -125,15 +127,17 @@ class ReplyDraft:
 
     def _begin_call(self, piece: CallPiece) -> CallDraft:
         tool = self._client_tools.get(piece.name)
+        call_id = piece.call_id if piece.call_id and piece.call_id not in self._ids else new_id("call_")
+        self._ids.add(call_id)  # Some servers give every call the same id, or none.
         call: FunctionCall = {
             "type": "function_call",
             "id": self._output.new_id(ID_PREFIXES[tool.kind] if tool else "fc_"),
-            "call_id": piece.call_id or new_id("call_"),
+            "call_id": call_id,
             "name": piece.name,
             "arguments": "",
             "status": "in_progress",
         }
-        draft = CallDraft(call, tool)
+        draft = CallDraft(call, tool, piece.call_id)
         if self._calls and not self._parallel:
             return draft  # Not every provider keeps to `parallel_tool_calls: false`, so the further calls are dropped.
         self._calls.append(draft)

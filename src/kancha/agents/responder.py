@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 import sqlalchemy as sa
 
@@ -12,12 +13,15 @@ from kancha.agents.definition import Definition, Request
 from kancha.agents.history import History, Thread, rows_for
 from kancha.agents.inputs import Inputs
 from kancha.agents.loop import Loop
+from kancha.agents.prompts import Prompts
 from kancha.agents.relay import can_relay
+from kancha.agents.templates import PromptUse, attached, fill
 from kancha.agents.work import Emit, Equipment, Listener, Work
 from kancha.core.caller import Caller, Once, directly
 from kancha.core.errors import KanchaError, RequestError
 from kancha.core.events import Finished, Response
-from kancha.core.items import Item
+from kancha.core.ids import new_id
+from kancha.core.items import Item, text_of
 from kancha.core.principal import Principal
 from kancha.models.catalog import Catalog, Route
 from kancha.runs.records import Run
@@ -25,10 +29,16 @@ from kancha.runs.records import Run
 
 class Responder:
     def __init__(
-        self, agents: Mapping[str, Definition], catalog: Catalog, equipment: Equipment, history: History, inputs: Inputs
+        self,
+        agents: Mapping[str, Definition],
+        catalog: Catalog,
+        equipment: Equipment,
+        history: History,
+        inputs: Inputs,
+        prompts: Prompts,
     ) -> None:
         self._agents, self._catalog, self._equipment = agents, catalog, equipment
-        self._history, self.inputs = history, inputs
+        self._history, self.inputs, self._prompts = history, inputs, prompts
 
     def find(self, name: str) -> Definition:
         return self._agents.get(name) or Definition(name, self._catalog.route(name))
@@ -87,10 +97,24 @@ class Responder:
         """This leaves in `request.items` the turn's own input, as it is to be stored."""
         agent, earlier = self.find(response.model), await self._history.before(caller.who, thread)
         request.items = await self.inputs.resolve(caller.who, _new_only(request.items, earlier))
-        if not (earlier or request.items or request.instructions):
+        if request.prompt:
+            await self._apply_prompt(caller.who, request.prompt, request, thread, earlier)
+        if request.generate and not (earlier or request.items or request.instructions):
             raise RequestError("The input is empty. Send a message.", param="input")
         whole = replace(request, items=[*earlier, *request.items]) if earlier else request
         return Work(agent, whole, response, self._equipment, caller, listener)
+
+    async def _apply_prompt(
+        self, who: Principal, use: PromptUse, request: Request, thread: Thread, earlier: list[Item]
+    ) -> None:
+        """Its text joins the instructions, and its images and files the input."""
+        prompt = await self._prompts.get(who, use.id, use.version, "prompt")
+        text, parts = fill(prompt.prompt, prompt.variables, use.values)
+        thread.echo["prompt"]["version"] = str(prompt.version)
+        request.instructions = "\n\n".join(filter(None, [text, request.instructions]))
+        if parts:
+            [media] = await self.inputs.resolve(who, [{"type": "message", "role": "user", "content": parts}])
+            request.items = attached(media, request.items, earlier)
 
 
 async def complete(work: Work, keep: Callable[[], Awaitable[None]], *, keep_any_failure: bool = False) -> None:
@@ -110,7 +134,7 @@ async def complete(work: Work, keep: Callable[[], Awaitable[None]], *, keep_any_
         response.completed_at = time.time()
         await keep()
     except KanchaError as error:
-        if keep_any_failure or (work.listener and response.output):
+        if keep_any_failure or work.is_announced:
             response.status, response.error, response.completed_at = "failed", error.describe(), None
             with suppress(KanchaError):
                 await keep()
@@ -120,8 +144,17 @@ async def complete(work: Work, keep: Callable[[], Awaitable[None]], *, keep_any_
 
 
 def _new_only(items: list[Item], earlier: list[Item]) -> list[Item]:
-    """Clients often send again what the conversation already has."""
+    """Clients often send again what the conversation already has. Some give one id to different items."""
     if not (earlier and any("id" in item for item in items)):
         return items
-    known = {item.get("id") for item in earlier} - {None}
-    return [item for item in items if item.get("id") not in known or "_output" in item["type"]]
+    known, new = {item["id"]: item for item in earlier if "id" in item}, []
+    for item in items:
+        if not (same := known.get(item.get("id", ""))):
+            new.append(item)
+        elif item["type"] != "item_reference" and _gist(item) != _gist(same):
+            new.append(cast(Item, {**item, "id": new_id("item_")}))
+    return new
+
+
+def _gist(item: Item) -> tuple[object, ...]:
+    return item["type"], item.get("call_id"), text_of(item) if item["type"] == "message" else None

@@ -157,6 +157,7 @@ async def _show(
         raise
     except KanchaError as error:
         work.output.finish(work.output.add(begun(item)), {**item, "error": error.message})
+        await work.flush()
         raise UpstreamError(error.message, status=424, code="mcp_list_tools_failed") from None
     work.output.add_whole({**item, "tools": listed})
     return listed

@@ -37,7 +37,7 @@ class Approvals:
 
     answers: dict[str, ApprovalResponse] = field(default_factory=dict)
     made: set[str] = field(default_factory=set)
-    due: list[ApprovalRequest] = field(default_factory=list)
+    due: dict[str, ApprovalRequest] = field(default_factory=dict)
 
     @classmethod
     def of(cls, items: Sequence[Item]) -> "Approvals":
@@ -49,8 +49,8 @@ class Approvals:
                 found._answer(item, asked)
             elif item["type"] in _CALLS or item.get("role") == "assistant":
                 found.made.add(str(item.get("approval_request_id")))
-                found.due = []
-        found.due = [request for request in found.due if request["id"] not in found.made]
+                found.due = {}
+        found.due = {key: request for key, request in found.due.items() if key not in found.made}
         return found
 
     def _answer(self, answer: ApprovalResponse, asked: dict[str, ApprovalRequest]) -> None:
@@ -60,7 +60,10 @@ class Approvals:
                 param="input",
             )
         self.answers[key] = answer
-        self.due = [request for request in self.due if request["id"] != key] + [asked[key]] * answer["approve"]
+        if answer["approve"]:
+            self.due[key] = asked[key]
+        else:
+            self.due.pop(key, None)
 
 
 def turns_of(items: Sequence[Item], naming: Naming = lambda _, name: bridges.flat_name(name)) -> list[Turn]:
@@ -75,10 +78,12 @@ def turns_of(items: Sequence[Item], naming: Naming = lambda _, name: bridges.fla
         if turn["type"] == "function_call":
             waiting[turn["call_id"]] = at
         elif turn["type"] == "function_call_output" and waiting.pop(turn["call_id"], None) is None:
-            raise RequestError(f"No tool call awaits the output for {turn['call_id']!r}. Send the call before it.")
+            raise RequestError(
+                f"No tool call awaits the output for {turn['call_id']!r}. Send the call before it.", param="input"
+            )
     cut_short = {item.get("call_id") for item in items if item.get("status") in ("incomplete", "in_progress")}
     if unanswered := waiting.keys() - cut_short:
-        raise RequestError(f"The tool call {min(unanswered)!r} has no output. Send its output after it.")
+        raise RequestError(f"The tool call {min(unanswered)!r} has no output. Send its output after it.", param="input")
     never_made = set(waiting.values())
     return [turn for at, turn in enumerate(turns) if at not in never_made]
 
@@ -127,7 +132,7 @@ def _lower(item: Any, approvals: Approvals, naming: Naming) -> Iterator[Turn]:
                 output = "The call was interrupted, and its result is not known."
             yield from exchange(item["id"], naming(item["server_label"], item["name"]), item["arguments"], output)
         case {"type": "mcp_approval_request"}:
-            if item["id"] not in approvals.made and item not in approvals.due:
+            if item["id"] not in approvals.made and item["id"] not in approvals.due:
                 output = _why_not_made(approvals.answers.get(item["id"]))
                 yield from exchange(item["id"], naming(item["server_label"], item["name"]), item["arguments"], output)
         case {"type": "web_search_call"}:

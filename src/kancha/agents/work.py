@@ -48,6 +48,7 @@ class Work:
         self.equipment, self.caller, self.listener = equipment, caller, listener
         self.output = Output(response)
         self.calls_left = request.max_tool_calls
+        self.is_announced = False
 
     def spend_a_call(self) -> bool:
         """False once `max_tool_calls` of the server's own tools have been made."""
@@ -58,6 +59,7 @@ class Work:
 
     async def flush(self) -> None:
         if (events := self.output.take_events()) and self.listener:
+            self.is_announced = True
             await self.listener.emit(events)
 
     async def stage(self, key: str, work: Callable[[], Awaitable[T]]) -> T:

@@ -9,6 +9,7 @@ from kancha.agents.background import Background
 from kancha.agents.conversations import Conversations
 from kancha.agents.definition import Connector
 from kancha.agents.history import History
+from kancha.agents.prompts import Prompts
 from kancha.agents.responder import Responder
 from kancha.config.schema import Config
 from kancha.core.errors import RequestError
@@ -43,6 +44,7 @@ class Services:
     connectors: Mapping[str, Connector]
     history: History
     conversations: Conversations
+    prompts: Prompts
     responder: Responder
     background: Background
 

@@ -45,8 +45,7 @@ def create_app(services: Services) -> FastAPI:
 
 
 async def _no_such_route(request: Request, cause: HTTPException) -> Response:
-    method = request.scope.get("method", "WebSocket")
-    error = RequestError(f"{cause.detail}: {method} {request.scope['path']}. /openapi.json lists the routes.")
+    error = RequestError(f"{cause.detail}: {request.method} {request.scope['path']}. /openapi.json lists the routes.")
     error.status = cause.status_code
     reply = error_reply(error, request.scope["path"])
     reply.headers.update(cause.headers or {})

@@ -7,6 +7,7 @@ from pydantic import Field
 from kancha.agents.definition import Choice, Request
 from kancha.agents.history import Thread
 from kancha.agents.params.items import ItemParam
+from kancha.agents.params.prompt import PromptParam
 from kancha.agents.params.shared import AgentParams, PlainFormat, SchemaParam
 from kancha.agents.params.tools import (
     AllowedTools,
@@ -61,12 +62,12 @@ class ContextManagement(Params):
 
 
 class ResponseParams(AgentParams):
-    UNSUPPORTED: ClassVar[Json] = dict.fromkeys(
-        ("access_programs", "background_options", "image", "moderation", "prompt")
-    )
+    UNSUPPORTED: ClassVar[Json] = dict.fromkeys(("access_programs", "background_options", "image", "moderation"))
     input: str | list[ItemParam] | None = None
     instructions: str | None = None
     """Added after the agent's own, for this turn only."""
+    prompt: PromptParam | None = None
+    """A stored prompt. Its text comes before `instructions`."""
     previous_response_id: str | None = None
     conversation: str | ConversationId | None = None
     session_id: str | None = Field(default=None, min_length=1, max_length=256)
@@ -94,6 +95,7 @@ class ResponseParams(AgentParams):
         request = Request(
             items=self.items(),
             instructions=self.instructions,
+            prompt=self.prompt.use() if self.prompt else None,
             choice=self._choice(),
             output=self.text.format.output() if self.text and self.text.format else None,
             options=self.options(
@@ -126,6 +128,8 @@ class ResponseParams(AgentParams):
                     code="unsupported_parameter",
                 )
         echo = self.model_dump(include=_ECHOED, by_alias=True, exclude_none=True)
+        if self.prompt:
+            echo["prompt"] = self.prompt.echo()
         return Thread(self.store is not False, self.previous_response_id, self.session_id, echo, conversation)
 
     def _choice(self) -> Choice:

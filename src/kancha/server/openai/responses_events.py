@@ -102,13 +102,21 @@ class EventWriter:
 
     def _open(self, index: int, item: Item) -> None:
         self._index, self._item_id, self._has_part, self._citations = index, item.get("id", ""), False, 0
-        self._add(
-            {"type": "response.output_item.added", "output_index": index, "item": output_item(item, self._include)}
-        )
+        shown = output_item(item, self._include)
         if item["type"] == "mcp_call":
-            self._about("response.mcp_call_arguments.done", arguments=item["arguments"])
+            shown = {**shown, "arguments": ""}
+        elif item["type"] == "shell_call":
+            shown = {**shown, "action": {**item["action"], "commands": []}}
+        self._add({"type": "response.output_item.added", "output_index": index, "item": shown})
         for stage in BEGINNINGS.get(item["type"], ()):
             self._about(f"response.{item['type']}.{stage}")
+        if item["type"] == "mcp_call":
+            self._about("response.mcp_call_arguments.delta", delta=item["arguments"])
+            self._about("response.mcp_call_arguments.done", arguments=item["arguments"])
+        for at, command in enumerate(item["action"]["commands"] if item["type"] == "shell_call" else ()):
+            self._about("response.shell_call_command.added", command_index=at, command="")
+            self._about("response.shell_call_command.delta", command_index=at, delta=command)
+            self._about("response.shell_call_command.done", command_index=at, command=command)
 
     def _close(self, item: Item) -> None:
         if (item["type"] == "message" or item["type"] == "reasoning") and item["content"]:
