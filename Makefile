@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 QUESTION ?= How many days of annual leave do I get?
 export QUESTION
+unexport PYTHONDONTWRITEBYTECODE # The tests start many processes, which would each compile Kancha again.
 
 .PHONY: demo test lint format install constraints clean
 

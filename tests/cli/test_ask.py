@@ -165,3 +165,10 @@ def test_help_imports_nothing_heavy():
         "ruamel",
         "sqlalchemy",
     }
+
+
+def test_a_server_imports_what_documents_and_tools_need_only_when_they_are_used():
+    code = "import sys, kancha.project.wiring, kancha.server.hosting; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
+    assert "fastapi" in loaded
+    assert not {"alembic", "jsonschema", "mcp", "numpy", "onnxruntime", "pypdfium2", "websockets"} & set(loaded)

@@ -7,7 +7,8 @@ import pytest
 
 from kancha import RequestError
 from kancha.knowledge import index
-from kancha.knowledge.filters import AttributeTable, Narrowing
+from kancha.knowledge.attributes import AttributeTable
+from kancha.knowledge.filters import Narrowing
 
 FILES = {
     "a": {"year": 2023, "team": "ops", "draft": True},

@@ -96,6 +96,7 @@ async def test_the_openapi_document_describes_bodies_and_has_no_loose_reference(
         api = await reply.json()
     schemas = api["components"]["schemas"]
     assert "model" in schemas["ResponseParams"]["required"]
+    assert schemas["ResponseParams"]["properties"]["session_id"]["description"]
     references = {part.partition('"')[0] for part in json.dumps(api).split("#/components/schemas/")[1:]}
     assert {"ResponseParams", "ChatParams", "Error"} <= references <= set(schemas)
 

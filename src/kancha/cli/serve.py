@@ -25,6 +25,7 @@ def serve(
     from kancha.cli.running import Stopped, run
 
     _allow_many_connections()
+    gc.disable()  # What the start makes lives as long as the server, so the collector need never visit it.
     with suppress(Stopped):
         run(_serve(project, host, port))
 
@@ -59,7 +60,8 @@ async def _serve(project: Path | None, host: str | None, port: int | None) -> No
         url = url_of(listener)
         async with open_services(plan) as services, hosting(services, listener):
             with announce(services.state, url):
-                gc.freeze()  # What exists by now lives as long as the server, so the collector need not visit it.
+                gc.freeze()
+                gc.enable()
                 agents = ", ".join(config.agents) or "none"
                 workflows = f"; workflows: {', '.join(config.workflows)}" if config.workflows else ""
                 print(

@@ -22,7 +22,7 @@ STORED_AS_TEXT = (
 class Shape(pydantic.BaseModel):
     """An object inside a request. Fields that it does not name, such as an item's `id`, ask for nothing."""
 
-    model_config = pydantic.ConfigDict(defer_build=True, use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(defer_build=True, allow_inf_nan=False)
 
     @pydantic.field_validator(*STORED_AS_TEXT, check_fields=False)
     @classmethod

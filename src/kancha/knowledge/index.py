@@ -8,7 +8,6 @@ import threading
 from collections import Counter
 from dataclasses import dataclass
 from itertools import compress, groupby
-from pathlib import PurePosixPath
 
 import numpy as np
 import sqlalchemy as sa
@@ -17,9 +16,10 @@ from tantivy import Occur, Query
 
 from kancha.core.errors import UnavailableError
 from kancha.core.items import Json
-from kancha.knowledge.filters import AttributeTable, Filter, Mask
+from kancha.knowledge.attributes import AttributeTable, Mask
+from kancha.knowledge.filters import Filter
 from kancha.knowledge.tables import chunks, documents, files, stores
-from kancha.knowledge.terms import terms
+from kancha.knowledge.terms import searchable
 from kancha.knowledge.vectors import Vectors, from_bytes
 
 CANDIDATES = 100
@@ -91,7 +91,7 @@ class Index:
             weights[term] = count * math.log(1 + (searcher.num_docs - holders + 0.5) / (holders + 0.5))
         return weights
 
-    def search(self, query_terms: list[str], vector: Vectors | None, filters: Filter | None = None) -> list[Match]:
+    def search(self, query_terms: list[str], vector: "Vectors | None", filters: Filter | None = None) -> list[Match]:
         """Of the chunks whose files pass `filters`, the best by words and the best by meaning, scored both ways."""
         passing = self._attributes.passing(filters)
         if not passing.any():
@@ -214,8 +214,3 @@ class Index:
         self._loaded: dict[str, Loaded] = {}
         self._next_key = 0
         self._gather()
-
-
-def searchable(filename: str, heading: str, text: str) -> list[str]:
-    """A chunk is found by its file's name and its headings too."""
-    return terms(f"{PurePosixPath(filename).stem}\n{heading}\n{text}")

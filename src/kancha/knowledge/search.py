@@ -3,20 +3,22 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from kancha.config.schema import Retrieval
 from kancha.core.items import Json
 from kancha.core.model import Embedder
-from kancha.knowledge.filters import AttributeTable, Filter, Narrowing, RankingOptions
-from kancha.knowledge.index import Index, Match, searchable
+from kancha.knowledge.filters import Filter, Narrowing, RankingOptions
 from kancha.knowledge.stores import Store
 from kancha.knowledge.tables import chunks, documents, files
-from kancha.knowledge.terms import content_terms, terms
+from kancha.knowledge.terms import content_terms, searchable, terms
 from kancha.knowledge.vectors import Vectors, unit
 from kancha.storage.database import Database
+
+if TYPE_CHECKING:  # It needs numpy, which is imported at the first search.
+    from kancha.knowledge.index import Index, Match
 
 MAX_QUERY_LENGTH = 8000
 RELEVANT_SHARE_OF_TERMS = 0.75
@@ -47,7 +49,7 @@ class Hits:
 
     passages: list[Passage]
     weights: dict[str, float]
-    vector: Vectors | None
+    vector: "Vectors | None"
     embedder: Embedder
 
 
@@ -105,12 +107,12 @@ class Searcher:
         ranking = narrowing.ranking_options or RankingOptions()
         meaning = ranking.hybrid_search.share_of_meaning if ranking.hybrid_search else SHARE_OF_MEANING[settings.mode]
         vector = None if meaning == 0 else unit((await embedder.embed([query])).vectors[0])
-        index = self._indexes.get(store.id) or self._indexes.setdefault(store.id, Index(store.id, embedder.name))
+        index = self._index(store, embedder)
 
-        def score(match: Match) -> float:
+        def score(match: "Match") -> float:
             return meaning * match.similarity + (1 - meaning) * match.wording
 
-        def passage(match: Match, row: sa.Row[*tuple[Any, ...]]) -> Passage:
+        def passage(match: "Match", row: sa.Row[*tuple[Any, ...]]) -> Passage:
             wanted = set(query_terms)
             held = len(wanted.intersection(searchable(row.filename, row.heading, row.text))) / max(len(wanted), 1)
             relevant = held >= RELEVANT_SHARE_OF_TERMS or (
@@ -134,6 +136,8 @@ class Searcher:
 
     async def listing(self, store: Store, filters: Filter | None) -> list[Listed]:
         """The files that pass `filters`."""
+        from kancha.knowledge.attributes import AttributeTable
+
         columns = (documents.c.file_id, files.c.filename, documents.c.status, documents.c.attributes)
         query = sa.select(*columns).select_from(documents.join(files)).where(documents.c.store_id == store.id)
 
@@ -153,6 +157,13 @@ class Searcher:
 
     def forget(self, store: Store) -> None:
         self._indexes.pop(store.id, None)
+
+    def _index(self, store: Store, embedder: Embedder) -> "Index":
+        from kancha.knowledge.index import Index
+
+        if store.id not in self._indexes:
+            self._indexes[store.id] = Index(store.id, embedder.name)
+        return self._indexes[store.id]
 
 
 def _passage(row: sa.Row[*tuple[Any, ...]], score: float, *, relevant: bool) -> Passage:

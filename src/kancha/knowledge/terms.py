@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from pathlib import PurePosixPath
 
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
@@ -26,6 +27,11 @@ def terms(text: str) -> list[str]:
     if not text.isascii():
         text = _UNSPACED_RUN.sub(_pairs, unicodedata.normalize("NFKC", text))
     return _STEMMER.analyze(text)
+
+
+def searchable(filename: str, heading: str, text: str) -> list[str]:
+    """A chunk is found by its file's name and its headings too."""
+    return terms(f"{PurePosixPath(filename).stem}\n{heading}\n{text}")
 
 
 def stem(word: str) -> str:

@@ -1,14 +1,21 @@
-"""Vectors as search keeps them: float32 of length 1, so that a dot product is a cosine."""
+"""Vectors as search keeps them: float32 of length 1, so that a dot product is a cosine.
+
+numpy is imported at first use. It would add a tenth to the start of a server that has no documents.
+"""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
-Vectors = NDArray[np.float32]
+Vectors: TypeAlias = "NDArray[np.float32]"
 
 
 def unit(vectors: Vectors) -> Vectors:
+    import numpy as np
+
     scaled: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
     return scaled
 
@@ -18,4 +25,6 @@ def to_bytes(vectors: Vectors) -> list[bytes]:
 
 
 def from_bytes(rows: Sequence[bytes]) -> Vectors:
+    import numpy as np
+
     return np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), -1)

@@ -1,12 +1,19 @@
 """The OpenAPI document. Routes read their own bodies, for speed and for limits, so they name their models here."""
 
+import ast
+import inspect
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema
 
 from kancha.core.items import Json
+from kancha.core.params import Shape
 
 _REFERENCE = "#/components/schemas/{model}"
 JSON = "application/json"
@@ -29,6 +36,27 @@ class _Extra(dict[str, Any]):
     def __init__(self, models: list[type], **parts: Any) -> None:
         super().__init__(parts)
         self.models = models
+
+
+class _Described(GenerateJsonSchema):
+    """Adds the docstrings of fields. pydantic can do that as each class is made, but it adds a tenth to every start."""
+
+    def model_schema(self, schema: ModelSchema) -> Json:
+        described, model = super().model_schema(schema), schema["cls"]
+        for base in (base for base in model.__mro__ if issubclass(base, Shape)):
+            for name, text in _docstrings(base).items():
+                described["properties"][model.model_fields[name].alias or name].setdefault("description", text)
+        return described
+
+
+@cache
+def _docstrings(model: type) -> dict[str, str]:
+    found = {}
+    for pair in pairwise(ast.iter_child_nodes(ast.parse(inspect.getsource(model)).body[0])):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found
 
 
 def body(model: type[BaseModel], media_type: str = JSON) -> _Extra:
@@ -54,7 +82,9 @@ def document(app: FastAPI, routes: list[Any]) -> Json:
     extras = [route.openapi_extra for route in routes if isinstance(route.openapi_extra, _Extra)]
     models = dict.fromkeys([Error, *(model for extra in extras for model in extra.models)])
     _, schemas = TypeAdapter.json_schemas(
-        [(model, "validation", TypeAdapter(model)) for model in models], ref_template=_REFERENCE
+        [(model, "validation", TypeAdapter(model)) for model in models],
+        ref_template=_REFERENCE,
+        schema_generator=_Described,
     )
     api["components"] = {"schemas": schemas["$defs"]}
     for operation in (operation for path in api["paths"].values() for operation in path.values()):

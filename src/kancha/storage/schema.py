@@ -15,8 +15,11 @@ def scope_columns() -> list[sa.Column[str]]:
 
 
 def only_with(column: str) -> dict[str, Any]:
-    """The options of an index that leaves out the rows in which `column` is null."""
-    return {f"{dialect}_where": sa.text(f"{column} IS NOT NULL") for dialect in ("sqlite", "postgresql")}
+    """The options of an index that leaves out the rows in which `column` is null.
+
+    Migrations, which make the indexes, say it for PostgreSQL too. To name it here would import it at each start.
+    """
+    return {"sqlite_where": sa.text(f"{column} IS NOT NULL")}
 
 
 def scope_values(who: Principal) -> dict[str, str]:
