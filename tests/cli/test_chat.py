@@ -6,8 +6,10 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from kancha.testing import Hang
@@ -76,6 +78,8 @@ def test_a_signal_at_the_prompt_ends_the_chat_in_good_order(write_project, model
         assert model.hung_up.wait(10)
         terminal.type("x")
         terminal.read_until("x")
+        while psutil.Process(terminal.child.pid).status() == psutil.STATUS_RUNNING:
+            time.sleep(0.01)  # Python's readline misses a signal that comes between its echo and its next wait.
         terminal.child.send_signal(number)
         assert terminal.child.wait(20) == 128 + number
     assert not list(scratch.iterdir())
