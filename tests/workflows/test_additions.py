@@ -11,7 +11,14 @@ from pydantic import BaseModel
 from kancha.workflows import Context, Workflow, step
 from kancha.workflows.collect import Collect, Race
 from kancha.workflows.errors import StepTimeoutError, WorkflowCancelledByUser, WorkflowRuntimeError
-from kancha.workflows.events import Event, HumanResponseEvent, InputRequiredEvent, StartEvent, StopEvent
+from kancha.workflows.events import (
+    Event,
+    HumanResponseEvent,
+    InputRequiredEvent,
+    StartEvent,
+    StopEvent,
+    WorkflowIdleEvent,
+)
 from kancha.workflows.retry_policy import retry_policy, stop_after_attempt, wait_none
 
 TWICE = retry_policy(wait=wait_none(), stop=stop_after_attempt(2))
@@ -243,6 +250,38 @@ async def test_parallel_approvals_go_by_their_ids_and_else_to_the_oldest():
     assert await handler == ["first", "second", "third", "fourth"]
 
 
+async def test_a_second_answer_to_a_named_wait_does_not_answer_another():
+    handler = flow(lambda ctx: asyncio.gather(ask(ctx, waiter_id="a"), ask(ctx, waiter_id="b"), ask(ctx))).run()
+    await questions(handler, 3)
+    for response, wait_id in (("yes", "a"), ("yes again", "a"), ("mistyped", "B"), ("no", "b")):
+        await answer(handler, response, wait_id=wait_id)
+    await answer(handler, "last")
+    assert await handler == ["yes", "no", "last"]
+
+
+async def test_a_question_may_bring_its_own_wait_id():
+    async def own(ctx, wait_id):
+        return (await ctx.wait_for_event(HumanResponseEvent, InputRequiredEvent(wait_id=wait_id))).response
+
+    handler = flow(lambda ctx: asyncio.gather(own(ctx, "a"), own(ctx, "b"))).run()
+    for question in reversed(await questions(handler, 2)):
+        await answer(handler, question.wait_id, wait_id=question.wait_id)
+    assert await handler == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        (lambda ctx: ctx.wait_for_event("Item"), "takes an event class"),
+        (lambda ctx: ctx.wait_for_event(Item, "Go on?"), "an event as its question"),
+        (lambda ctx: ctx.run_child(type(flow(ask))), r"Pass One\(\)"),
+    ],
+)
+async def test_a_wrong_wait_or_child_is_named(body, advice):
+    with pytest.raises(WorkflowRuntimeError, match=advice):
+        await flow(body).run()
+
+
 async def test_a_step_that_gives_up_one_wait_for_the_next_holds_no_worker():
     class Queue(Workflow):
         @step
@@ -289,6 +328,48 @@ async def test_a_join_that_can_never_complete_names_the_missing_event(begin):
 
 async def test_a_join_waits_for_a_callback_that_still_has_a_steps_context():
     assert await joining(lambda ctx: later(ctx, 2)).run() == "joined"
+
+
+class Signed(HumanResponseEvent):
+    pass
+
+
+class Extra(Item):
+    pass
+
+
+def open_join(body):
+    class Join(Workflow):
+        @step
+        async def spread(self, ev: StartEvent) -> Extra:
+            return Extra()
+
+        @step(accept_event_subclasses=True)
+        async def join(self, ev: Item | HumanResponseEvent, ctx: Context) -> StopEvent | None:
+            return StopEvent(result="joined") if body(ctx, ev) else None
+
+    return Join(timeout=10)
+
+
+@pytest.mark.parametrize(
+    ("body", "sent"),
+    [
+        (lambda ctx, ev: ctx.collect_events(ev, [Extra, Signed]), Signed()),
+        (lambda ctx, ev: ctx.collect_events(ev, [Extra, Item]), Item()),
+        (lambda ctx, ev: isinstance(ev, Signed) or ctx.collect_events(ev, [Extra, Extra]), Signed()),
+    ],
+)
+async def test_a_join_holds_off_while_an_event_from_outside_could_move_its_step(body, sent):
+    handler = open_join(body).run()
+    async for event in handler.stream_events(expose_internal=True):
+        if isinstance(event, WorkflowIdleEvent):
+            handler.ctx.send_event(sent)
+    assert await handler == "joined"
+
+
+async def test_a_join_that_an_answer_would_not_complete_still_fails():
+    with pytest.raises(WorkflowRuntimeError, match="lacks 1 Extra and 1 HumanResponseEvent"):
+        await open_join(lambda ctx, ev: ctx.collect_events(ev, [Extra, Extra, HumanResponseEvent])).run()
 
 
 async def test_a_join_of_parameters_names_what_it_lacks():

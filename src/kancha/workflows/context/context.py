@@ -117,6 +117,11 @@ class Context(Generic[MODEL_T]):
         `waiter_id`, goes to this wait alone. In a hosted run there is no timeout unless one is given.
         """
         effects = self._in_step("wait_for_event")
+        if not (isinstance(event_type, type) and isinstance(waiter_event, Event | None)):
+            raise WorkflowRuntimeError(
+                "`wait_for_event` takes an event class, and an event as its question: "
+                'ctx.wait_for_event(HumanResponseEvent, InputRequiredEvent(prefix="Go on?")).'
+            )
         seconds = None if timeout is WAIT_SECONDS and effects.runner.durable else timeout
         wait = await effects.wait_for(event_type, waiter_event, waiter_id, dict(requirements or {}), seconds)
         if wait.outcome == "expired":
@@ -147,6 +152,8 @@ class Context(Generic[MODEL_T]):
         own. Cancelling the step cancels it.
         """
         effects = self._in_step("run_child")
+        if isinstance(workflow, type):
+            raise WorkflowRuntimeError(f"`run_child` takes an instance, not a class. Pass {workflow.__name__}().")
         wait = await effects.run_child(workflow._program(), workflow._start_event(start_event, kwargs))
         if isinstance(wait.answer, Exception):
             raise wait.answer

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from kancha.workflows.events import Event
+from kancha.workflows.events import Event, HumanResponseEvent
 from kancha.workflows.graph import Graph, Step
 
 Numbered = tuple[int, Event]
@@ -56,15 +56,18 @@ class Joins:
 
     def stuck(self, graph: Graph) -> tuple[str, str] | None:
         """For a run in which no step is at work: a step whose join can never be completed, and what it lacks."""
-        hopeless = {
-            step: lacks
-            for step, lacks in self._lacks(graph)
-            if any(graph.from_outside.isdisjoint(kinds) for kinds, _ in lacks)
-        }
-        if not hopeless or not graph.entrances <= hopeless.keys():
+        joins = list(self._lacks(graph))
+        if not joins or any(all(_may_come(graph, kinds) for kinds, _ in lacks) for _, lacks in joins):
             return None
-        step, lacks = next(iter(hopeless.items()))
+        if not all(self._only_joins(graph, graph.steps[name]) for name in graph.entrances):
+            return None
+        step, lacks = joins[0]
         return step, " and ".join(f"{count} {' or '.join(k.__name__ for k in kinds)}" for kinds, count in lacks)
+
+    def _only_joins(self, graph: Graph, step: Step) -> bool:
+        """Whether all that the step can get from outside would go into a join that it has begun."""
+        needed = {kind for (name, _), buffer in self.buffers.items() if name == step.name for kind in buffer.need}
+        return step.name in self.held or graph.from_outside.intersection(step.takes) <= needed
 
     def _lacks(self, graph: Graph) -> Iterator[tuple[str, list[tuple[Sequence[type[Event]], int]]]]:
         for (name, _), buffer in self.buffers.items():
@@ -78,6 +81,16 @@ class Joins:
                 else:
                     lacks.append((wanted, 1))
             yield name, lacks
+
+
+def _may_come(graph: Graph, kinds: Sequence[type[Event]]) -> bool:
+    """From outside, or by way of it. A step that takes subclasses can be sent some that the graph never names."""
+    made = (graph.start, *(kind for step in graph.steps.values() for kind in step.returns))
+    return any(
+        kind in graph.from_outside
+        or (graph.takers(kind) and (issubclass(kind, HumanResponseEvent) or not issubclass(kind, made)))
+        for kind in kinds
+    )
 
 
 def _assign(step: Step, parameters: list[tuple[type[Event], ...]], events: list[Numbered]) -> list[Numbered] | None:

@@ -43,6 +43,12 @@ class Wait:
             return False
         return all(getattr(event, key, None) == value for key, value in self.requirements.items())
 
+    def goes_by(self, address: str) -> bool:
+        """For an address that is no open wait's id or name: one that was, or a value of the workflow's own."""
+        if "wait_id" in self.requirements:
+            return True
+        return not self.name if self.question is None else address_of(self.question) == address
+
 
 class Waits:
     """The open waits. They are indexed, so that finding one costs the same however many there are."""
@@ -83,6 +89,8 @@ class Waits:
         for (kind, subclasses, keys, asks), buckets in self._index.items():
             if _is_kind(event, kind, subclasses):
                 found = _fitting(buckets, _key([getattr(event, key, None) for key in keys]), event)
+                if address:
+                    found = (wait for wait in found if wait.goes_by(address))
                 if asks:
                     asking += islice(found, questions)
                 else:
