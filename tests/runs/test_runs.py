@@ -296,3 +296,12 @@ async def test_without_content_only_the_record_outlasts_the_hour(opened):
         assert "secret" not in str(everything)
         with pytest.raises(ConflictError, match="journal has been erased"):
             await run.result()
+
+
+async def test_a_caller_may_import_its_events_from_the_file_that_the_config_names(folder):
+    (folder / "kancha.yaml").write_text(f"{{version: 1, name: demo, workflows: {{refund: '{flows.__file__}:Refund'}}}}")
+    async with Project.open(folder, on_activity=lambda _: None) as project:
+        run = await project.workflow("refund").start(flows.Order(amount=40))
+        await reaches(run, "waiting")
+        await run.send(flows.Verdict(ok=True))
+        assert await run.result() == 40

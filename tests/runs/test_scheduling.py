@@ -1,11 +1,12 @@
 import asyncio
 import gc
 import os
+from datetime import date
 
 import pytest
 
 from kancha import ConflictError, UnavailableError
-from kancha.core.errors import DiskFullError, OverloadedError
+from kancha.core.errors import DiskFullError, OverloadedError, RequestError
 from kancha.runs import tables
 from kancha.runs.family import Family
 from kancha.workflows.engine.runner import Runner
@@ -142,6 +143,18 @@ async def test_a_run_that_another_holds_can_be_followed_sent_to_rewound_and_canc
         await rewound.rewind(1)
         await until(lambda: len(flows.log) == 4)
         assert await rows(other, tables.requests) == []
+
+
+async def test_an_event_reaches_a_run_that_another_holds_as_it_was_sent(opened, monkeypatch):
+    monkeypatch.setattr("kancha.runs.residents.SECONDS_TO_LINGER", 60)
+    response = {"scan": b"\xff\x00", "day": date(2026, 1, 2), "pair": (1, 2**70)}
+    async with opened() as holder, opened() as other:
+        run = other.run((await holder.workflow("ask").start()).id)
+        await reaches(run, "waiting")
+        with pytest.raises(RequestError, match="object"):
+            await run.send(flows.HumanResponseEvent(response=object()))
+        await run.send(flows.HumanResponseEvent(response=response))
+        assert await run.result() == response
 
 
 @pytest.mark.parametrize(("code", "result"), [("Old", ("old", True)), ("New", "new")])

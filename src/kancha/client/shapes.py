@@ -87,4 +87,6 @@ def fields_of(event: EventData) -> dict[str, Any]:
 
 
 def result_of(ending: EventData) -> Any:
-    return ending["value"].get("result") if ending["type"] == "StopEvent" else fields_of(ending)
+    """A result that JSON cannot hold is `{"unreadable": why}`, and must not pass for None."""
+    is_plain = ending["type"] == "StopEvent" and "unreadable" not in ending["value"]
+    return ending["value"].get("result") if is_plain else fields_of(ending)

@@ -19,7 +19,7 @@ from kancha.core.tasks import SharedTasks
 from kancha.runs import inbox, orders, surgery
 from kancha.runs.family import Family, Setting
 from kancha.runs.holders import Holders
-from kancha.runs.journal import Head
+from kancha.runs.journal import Head, find_head
 from kancha.runs.lookout import Lookout
 from kancha.runs.orders import Order
 from kancha.runs.residents import Residents
@@ -40,7 +40,7 @@ class EmbeddedScheduler:
         locks: Path,
     ) -> None:
         self._setting, self._database, self._who, self._limits = setting, setting.database, who, limits
-        self._holders = Holders(locks)
+        self._served, self._holders = served, Holders(locks)
         self._residents = Residents(setting, served, limits, self._holders, self._left)
         self._lookout = Lookout(setting, who, self._residents, self._answer_soon)
         self._tasks = SharedTasks()
@@ -97,7 +97,9 @@ class EmbeddedScheduler:
                     await self._check(head, order)
                     done = await self._order_claimed(head, order)
                 else:  # For a rewind, the holder only lets go.
-                    replied = await inbox.ask(self._database, who, root_id, order, self._holders, deadline)
+                    root = await self._database.read(lambda db: find_head(db, who, root_id))
+                    request = order.to_json(self._served.get((root.kind, root.name)))
+                    replied = await inbox.ask(self._database, who, root_id, request, self._holders, deadline)
                     done = replied and order.action != "rewind"
             if done:
                 return

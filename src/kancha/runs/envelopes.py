@@ -1,10 +1,13 @@
 """Events as JSON for readers and senders outside the run, who may not have their classes."""
 
+import base64
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import orjson
+import pydantic_core
+from pydantic import BaseModel
 
 from kancha.core.items import Json
 from kancha.workflows.engine.host import Note
@@ -13,19 +16,39 @@ from kancha.workflows.events import Event, InternalDispatchEvent, StepState, Ste
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
-    """An event from outside: the name of its class, and its fields."""
+    """An event from outside: the name of its class, and its fields.
+
+    `stored` is the event in the journal's own form, which keeps what JSON loses. Only another process gives that.
+    """
 
     type: str | None
     value: Any
+    stored: Any = None
 
 
 def envelope_of(event: Event) -> Json:
     """`types` names the classes between the event's own and `Event`."""
     try:
         value = orjson.loads(event.model_dump_json(fallback=repr, warnings=False))
-    except ValueError as error:
-        value = {"unreadable": f"It cannot be shown as JSON: {error}"}
+    except ValueError:
+        try:
+            value = orjson.loads(pydantic_core.to_json(as_unicode(event), fallback=repr, inf_nan_mode="null"))
+        except (RecursionError, ValueError) as error:
+            value = {"unreadable": f"It cannot be shown as JSON: {error}"}
     return {**_names(type(event)), "value": value}
+
+
+def as_unicode(value: Any) -> Any:
+    """For a value that JSON refused: its bytes in base64, and its text without lone surrogates."""
+    if isinstance(value, BaseModel):
+        return as_unicode(value.model_dump(warnings=False))
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {as_unicode(key) if isinstance(key, str | bytes) else key: as_unicode(value[key]) for key in value}
+    return list(map(as_unicode, value)) if isinstance(value, list | tuple | set | frozenset) else value
 
 
 def packed(news: Event | Note) -> Any:

@@ -14,7 +14,7 @@ from kancha.core.ids import new_id
 from kancha.core.items import Json
 from kancha.core.principal import Principal
 from kancha.runs.engine import Engine
-from kancha.runs.envelopes import Envelope
+from kancha.runs.envelopes import Envelope, as_unicode
 from kancha.runs.records import Runs
 from kancha.runs.served import Served
 from kancha.workflows.context.context import result_of
@@ -84,8 +84,9 @@ def fields_of(envelope: Json) -> Json:
 def result_text(result: Any) -> str:
     if isinstance(result, StopEvent) and result.result is not None and not type(result).model_fields:
         result = result.result
-    return (
-        result or ""
-        if result is None or isinstance(result, str)
-        else pydantic_core.to_json(result, fallback=str).decode()
-    )
+    if result is None or isinstance(result, str):
+        return result or ""
+    try:
+        return pydantic_core.to_json(result, fallback=str).decode()
+    except ValueError:
+        return pydantic_core.to_json(as_unicode(result), fallback=str).decode()

@@ -23,10 +23,10 @@ REPLY = update_by_key(requests).where(requests.c.id == sa.bindparam("request_id"
 SECONDS_BETWEEN_LOOKS = 0.05
 
 
-async def ask(database: Database, who: Principal, root_id: str, order: Order, holders: Holders, until: float) -> bool:
+async def ask(database: Database, who: Principal, root_id: str, order: Json, holders: Holders, until: float) -> bool:
     """Raises the holder's refusal. False if no reply came by `until`, or before the run was free."""
     request_id = new_id("")
-    row = {**scope_values(who), "run_id": root_id, "id": request_id, "request": order.to_json()}
+    row = {**scope_values(who), "run_id": root_id, "id": request_id, "request": order}
     mine = (of_run(requests, who, root_id), requests.c.id == request_id)
 
     def read_reply(connection: sa.Connection) -> Json | None:

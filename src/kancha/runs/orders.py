@@ -11,6 +11,7 @@ from kancha.runs.family import Family
 from kancha.runs.journal import Head
 from kancha.runs.member import Member
 from kancha.runs.records import UNFINISHED
+from kancha.runs.served import Served
 from kancha.workflows.engine import delivery, records
 from kancha.workflows.engine.copying import isolated
 from kancha.workflows.engine.runner import Runner
@@ -31,11 +32,12 @@ class Order:
     step: str | None = None
     position: int = 0
 
-    def to_json(self) -> Json:
+    def to_json(self, served: Served | None) -> Json:
+        """`served` is the root's workflow, if this process has it."""
         event = self.event
         if isinstance(event, Event):
-            event = Envelope(type(event).__name__, envelope_of(event)["value"])
-        parts = event and [event.type, event.value]
+            event = Envelope(type(event).__name__, envelope_of(event)["value"], served and served.stored(event))
+        parts = event and [event.type, event.value, event.stored]
         return {
             "action": self.action,
             "run_id": self.run_id,
@@ -110,7 +112,8 @@ def carry_out(family: Family, order: Order) -> None:
 
 
 def _address(runner: Runner, given: Event | Envelope, step: str | None) -> tuple[Runner, Event]:
-    event = isolated(given if isinstance(given, Event) else _open(runner, given))
+    assert isinstance(runner.host, Member)
+    event = isolated(runner.host.served.own(given) if isinstance(given, Event) else _open(runner, given))
     delivery.check_target(runner.program.graph, event, step)
     name, address = type(event).__name__, address_of(event)
     if step:

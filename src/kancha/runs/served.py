@@ -1,8 +1,9 @@
 """A workflow that is hosted under a name."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -13,9 +14,12 @@ from kancha.runs.records import Kind
 from kancha.workflows.codec import Codec
 from kancha.workflows.declared import Declared
 from kancha.workflows.engine.host import Program
+from kancha.workflows.errors import ContextSerdeError, JournalMismatchError
 from kancha.workflows.events import Event, StartEvent
 from kancha.workflows.tagging import Tagger
 from kancha.workflows.workflow import Workflow
+
+_E = TypeVar("_E", bound=Event)
 
 
 class Served:
@@ -44,7 +48,9 @@ class Served:
         """An envelope with no type holds the fields of the workflow's own start event."""
         kind = self.program.graph.start
         name = given.type if isinstance(given, Envelope) else type(given).__name__
-        if isinstance(given, Envelope) and name in (None, kind.__name__):
+        if isinstance(given, StartEvent):
+            given = given if type(given) is kind else self.own(given)
+        elif isinstance(given, Envelope) and name in (None, kind.__name__):
             given = self._build(kind, given.value, "start_event")
         elif isinstance(given, Envelope) and (known := self.codec.declared.events().get(name or "")):
             given = self._build(known, given.value, "start_event") if issubclass(known, kind) else given
@@ -56,7 +62,23 @@ class Served:
     def event(self, given: Envelope) -> Event | None:
         """None if the workflow declares no such type."""
         kind = self.codec.declared.events().get(given.type or "")
+        if kind and given.stored:
+            with suppress(JournalMismatchError):  # The sender's code is newer or older than ours.
+                return cast(Event, self.codec.load(given.stored))
         return self._build(kind, given.value, "event") if kind else None
+
+    def own(self, event: _E) -> _E:
+        """The event in the workflow's own class, if the caller has that class from a second import of its file."""
+        name = self.codec.declared.name(type(event))
+        is_twin = name and self.codec.declared.find(name) is not type(event)
+        return cast(_E, self.codec.load(self.stored(event))) if is_twin else event
+
+    def stored(self, event: Event) -> Any:
+        """For `Envelope.stored`. None if the type is not declared here, since a child may yet declare it."""
+        try:
+            return self.codec.dump(event) if self.codec.declared.name(type(event)) else None
+        except ContextSerdeError as error:
+            raise RequestError(error.message, param="event", code="invalid_event") from None
 
     def unknown_event(self, given: Envelope) -> RequestError:
         graph = self.program.graph

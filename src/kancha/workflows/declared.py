@@ -6,6 +6,8 @@ the modules and functions where its steps are written, and in the fields of thos
 
 import builtins
 import dataclasses
+import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
@@ -37,7 +39,7 @@ class Declared:
         del self._visited
 
     def name(self, kind: type) -> str | None:
-        return self._names.get(kind)
+        return self._names.get(kind) or self._twin(kind)
 
     def find(self, name: str) -> type | None:
         return self._types.get(name)
@@ -47,6 +49,11 @@ class Declared:
 
     def events(self) -> dict[str, type[Event]]:
         return {name: kind for name, kind in self._types.items() if issubclass(kind, Event)}
+
+    def _twin(self, kind: type) -> str | None:
+        """A project runs its files under names of its own, so a caller that imports one has each class over again."""
+        known, origin = self._types.get(kind.__name__), _origin(kind)
+        return kind.__name__ if known and origin and origin == _origin(known) else None
 
     def _add_workflow(self, workflow: object) -> None:
         self._visited.add(id(workflow))
@@ -69,6 +76,11 @@ class Declared:
                 if self._types.setdefault(name, kind) is kind:
                     self._names[kind] = name
                     pending += _in_fields(kind)
+
+
+def _origin(kind: type) -> tuple[str, str] | None:
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return (os.path.realpath(file), kind.__qualname__) if file and "<locals>" not in kind.__qualname__ else None
 
 
 def _is_data(kind: type) -> bool:
