@@ -116,8 +116,9 @@ async def test_compaction_in_a_tool_loop_keeps_the_task_and_the_latest_result(
 async def test_truncation_drops_old_turns_when_a_provider_finds_them_too_long(sdk, model):
     too_long = Fail(400, "Too long.", code="context_length_exceeded")
     model.add(too_long, too_long, "Fine.")
-    with pytest.raises(openai.BadRequestError, match="context_length_exceeded"):
+    with pytest.raises(openai.BadRequestError, match="Too long") as raised:
         await ask(sdk, said(LONG, "Well?"))
+    assert raised.value.code == "context_length_exceeded"
     await ask(sdk, said(LONG, "Well?"), truncation="auto")
     assert heard(model) == [("user", "Well?")]
 

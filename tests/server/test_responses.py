@@ -173,6 +173,8 @@ async def test_a_client_that_leaves_stops_the_upstream_call(server, model, path,
         ({"temprature": 1}, 400, "temprature"),
         ({"moderation": {"model": "m"}}, 400, "moderation"),
         ({"tools": [{"type": "image_generation"}]}, 400, "tools[0]"),
+        ({"tools": [{"type": "custom", "name": "a", "format": {"type": "grammar"}}]}, 400, "tools[0].format"),
+        ({"input": [{"role": "assistant", "content": [{"type": "input_file", "file_data": "YQ=="}]}]}, 400, "input"),
         ({"tool_choice": "required"}, 400, "tool_choice"),
         ({"previous_response_id": "resp_0"}, 404, "previous_response_id"),
     ],
@@ -190,6 +192,33 @@ async def test_nulls_hints_and_defaults_are_accepted(sdk, model):
     model.add("Fine.")
     extras = {"background": False, "conversation": None, "truncation": "disabled", "user": "u", "tools": None}
     assert (await sdk.responses.create(model="plain", input="Hi", extra_body=extras)).output_text == "Fine."
+
+
+async def test_the_settings_come_back_whole_and_well_typed(sdk, model):
+    model.add("Fine.")
+    failed = {"type": "mcp_call", "server_label": "a", "name": "b", "arguments": "{}", "error": {"why": "No."}}
+    response = await sdk.responses.create(
+        model="plain",
+        input=[failed, {"role": "user", "content": "Hi"}],
+        tools=[{"type": "function", "name": "clock"}, {"type": "local_shell"}],
+        tool_choice={"type": "local_shell"},
+        reasoning={"summary": "auto"},
+        text={"verbosity": "low"},
+        extra_body={"user": 5, "safety_identifier": "s", "conversation": ""},
+    )
+    shown = response.to_dict()
+    assert [shown[name] for name in ("temperature", "top_p", "frequency_penalty", "presence_penalty")] == [1, 1, 0, 0]
+    assert not model.requests[0].keys() & {"temperature", "top_p"}
+    assert shown["tools"][0] == {
+        "type": "function",
+        "name": "clock",
+        "description": None,
+        "parameters": None,
+        "strict": None,
+    }
+    assert (shown["reasoning"], shown["text"]["format"]) == ({"effort": None, "summary": None}, {"type": "text"})
+    assert (response.tool_choice.tools, response.safety_identifier) == ([{"type": "local_shell"}], "s")
+    assert (await sdk.responses.input_items.list(response.id)).data[-1].error.content == {"why": "No."}
 
 
 OFF_TOPIC = "What is the capital of Mongolia?"

@@ -57,7 +57,7 @@ async def test_it_is_polled_and_streamed_from_any_point(shop, model):
         assert (await stream.get_final_response()).output_text == "One two three."
     assert (await sdk.responses.cancel(response.id)).status == "completed"
 
-    shown = [await shop.server.get(f"/runs/{response.id}{part}") for part in ("", "/events", "/journal")]
+    shown = [await shop.server.get(f"/runs/{response.id}{part}") for part in ("", "/events?stream=false", "/journal")]
     assert (shown[0]["kind"], shown[0]["output_tokens"]) == ("response", 11)
     assert "hunter" not in str([events, shown])
 

@@ -81,10 +81,10 @@ async def test_no_url_in_a_request_reaches_a_private_address_that_is_not_allowed
             sdk.chat.completions.create(model="plain", messages=chat_image(url)),
             sdk.chat.completions.create(model="default", messages=chat_image(url), stream=True),
         ]:
-            with pytest.raises(openai.BadRequestError, match="private_address"):
+            with pytest.raises(openai.BadRequestError, match="is a private address"):
                 await attempt
     tools = [{"type": "mcp", "server_label": "far", "server_url": f"{sites.far}/mcp"}]
-    with pytest.raises(openai.BadRequestError, match="private_address"):
+    with pytest.raises(openai.BadRequestError, match="is a private address"):
         await ask(sdk, tools=tools)
     with pytest.raises(openai.APIStatusError):
         await sdk.responses.create(model="default", input="Go", tools=[tools[0] | {"server_url": f"{sites.near}/away"}])

@@ -55,7 +55,8 @@ class FileParam(Shape):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if sum(map(bool, (self.file_id, self.file_url, self.file_data))) != 1:
+        sources = sum(map(bool, (self.file_id, self.file_url, self.file_data)))
+        if sources != 1 and not (sources == 0 and self.file_data == ""):  # An empty file is a file.
             raise ValueError("a file needs exactly one of file_id, file_url and file_data")
         return self
 

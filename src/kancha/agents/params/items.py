@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, model_validator
 
-from kancha.agents.params.content import PartParam, parts_of
+from kancha.agents.params.content import FileParam, ImageParam, PartParam, parts_of
 from kancha.agents.params.unions import by_type
+from kancha.core.errors import RequestError
 from kancha.core.ids import new_id
 from kancha.core.items import Item, ItemStatus, Json, Role
 from kancha.core.params import Shape
@@ -27,6 +28,7 @@ class ItemShape(Shape):
 
 
 _ONLY_IF_GIVEN = {"id", "namespace", "status"}
+_CALL_ERRORS = ("mcp_tool_execution_error", "mcp_protocol_error", "http_error")
 
 
 class MessageParam(ItemShape):
@@ -35,6 +37,11 @@ class MessageParam(ItemShape):
     content: str | list[PartParam]
 
     def item(self) -> Item:
+        parts = () if isinstance(self.content, str) else self.content
+        if self.role == "assistant" and any(isinstance(part, ImageParam | FileParam) for part in parts):
+            raise RequestError(
+                "An assistant's message holds only text. Send images and files as the user.", param="input"
+            )
         item: Item = {"type": "message", "role": self.role, "content": parts_of(self.content, self.role)}
         return cast(Item, {**item, "id": self.id}) if self.id else item
 
@@ -171,9 +178,9 @@ class ServerCallParam(ItemShape):
     approval_request_id: str | None = None
 
     def item(self) -> Item:
-        error = (
-            {"type": "mcp_tool_execution_error", "content": self.error} if isinstance(self.error, str) else self.error
-        )
+        error = self.error
+        if isinstance(error, str) or (error is not None and error.get("type") not in _CALL_ERRORS):
+            error = {"type": "mcp_tool_execution_error", "content": error}
         status = "failed" if error else "incomplete" if self.output is None else "completed"
         return cast(Item, self.fields() | {"id": self.id or new_id("mcp_"), "error": error, "status": status})
 

@@ -16,6 +16,7 @@ from kancha.agents.params.tools import (
     McpParam,
     SearchToolParam,
     ToolParam,
+    ToolPick,
     WebToolParam,
 )
 from kancha.core.errors import RequestError
@@ -127,10 +128,26 @@ class ResponseParams(AgentParams):
                     param="store",
                     code="unsupported_parameter",
                 )
+        previous_id = self.previous_response_id or None
+        return Thread(self.store is not False, previous_id, self.session_id, self._echo(), conversation or None)
+
+    def _echo(self) -> Json:
+        """The settings that a response repeats, with every field that the API promises."""
         echo = self.model_dump(include=_ECHOED, by_alias=True, exclude_none=True)
+        if self.model_extra:
+            echo |= {name: value for name in _ECHOED_HINTS if isinstance(value := self.model_extra.get(name), str)}
         if self.prompt:
             echo["prompt"] = self.prompt.echo()
-        return Thread(self.store is not False, self.previous_response_id, self.session_id, echo, conversation)
+        if self.reasoning:
+            echo["reasoning"] = {"effort": self.reasoning.effort, "summary": None}
+        if self.text and not self.text.format:
+            echo["text"]["format"] = {"type": "text"}
+        if self.tools:
+            echo["tools"] = [_UNSET | tool if tool["type"] == "function" else tool for tool in echo["tools"]]
+        if isinstance(choice := self.tool_choice, ToolPick) and choice.type in ("namespace", "local_shell"):
+            # The SDK has no such choices, and this means the same.
+            echo["tool_choice"] = {"type": "allowed_tools", "mode": "required", "tools": [echo["tool_choice"]]}
+        return echo
 
     def _choice(self) -> Choice:
         choice = self.tool_choice or "auto"
@@ -150,5 +167,7 @@ class ResponseParams(AgentParams):
 _ECHOED = {
     *("instructions", "temperature", "top_p", "frequency_penalty", "presence_penalty", "top_logprobs", "metadata"),
     *("tools", "tool_choice", "parallel_tool_calls", "max_tool_calls", "max_output_tokens", "text", "reasoning"),
-    *("include", "truncation", "background", "user", "safety_identifier", "prompt_cache_key"),
+    *("include", "truncation", "background"),
 }
+_ECHOED_HINTS = ("user", "safety_identifier", "prompt_cache_key")
+_UNSET = dict.fromkeys(("description", "parameters", "strict"))

@@ -48,6 +48,12 @@ class InputFormat(Params):
     syntax: Literal["lark", "regex"] | None = None
     definition: str | None = None
 
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.type == "grammar" and not (self.syntax and self.definition):
+            raise ValueError("a grammar needs a syntax and a definition")
+        return self
+
 
 class CustomToolParam(ToolShape):
     type: Literal["custom"]

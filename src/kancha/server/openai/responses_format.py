@@ -18,7 +18,12 @@ DEFAULTS: Json = {
     "tools": [],
     "top_logprobs": 0,
     "truncation": "disabled",
-    **dict.fromkeys(("instructions", "max_output_tokens", "max_tool_calls", "reasoning", "temperature", "top_p")),
+    # The API's defaults, since typed clients want numbers here. The provider is sent none, and uses its own.
+    "temperature": 1.0,
+    "top_p": 1.0,
+    "frequency_penalty": 0.0,
+    "presence_penalty": 0.0,
+    **dict.fromkeys(("instructions", "max_output_tokens", "max_tool_calls", "reasoning")),
     **dict.fromkeys(("prompt_cache_key", "safety_identifier")),
 }
 INCOMPLETE_REASONS = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -39,7 +44,7 @@ def response_object(response: Response, thread: Thread) -> Json:
         "error": error and {"code": ERROR_CODES.get(error["type"] or "", "server_error"), "message": error["message"]},
         "incomplete_details": {"reason": INCOMPLETE_REASONS[response.finish_reason]} if incomplete else None,
         "previous_response_id": thread.previous_id,
-        "conversation": thread.conversation_id and {"id": thread.conversation_id},
+        "conversation": {"id": thread.conversation_id} if thread.conversation_id else None,
         "store": thread.store,
         "usage": None if response.status in UNFINISHED else usage_object(response.usage),
     }
