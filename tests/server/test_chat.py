@@ -6,7 +6,7 @@ import pytest
 from kancha import Project
 from kancha.core.model import Text
 from kancha.server.openai import chat_format
-from kancha.testing import Call, Cut, Say, ScriptedModel
+from kancha.testing import Call, Cut, Say, ScriptedModel, Think
 
 ANSWER = "Employees get 27 days of paid annual leave. Enjoy Peru."
 LEAVE = [{"role": "user", "content": "How many days of annual leave do I get?"}]
@@ -51,6 +51,19 @@ async def test_a_bare_model_is_relayed_with_the_fields_that_we_do_not_know(sdk, 
     completion = await sdk.chat.completions.create(model="default", messages=LEAVE, extra_body={"top_k": 3})
     assert model.requests == [{"model": "scripted", "messages": LEAVE, "top_k": 3}]
     assert (completion.model, completion.choices[0].message.content) == ("lab/scripted", "Fine.")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_an_agent_gives_logprobs_and_its_reasoning_makes_the_round_trip(sdk, model, stream):
+    model.add([Think("Look it up."), Call("weather")], "Very cold.")
+    request = {"model": "plain", "tools": [WEATHER], "extra_body": {"min_p": 0.1}}
+    message = (await complete(sdk, stream, messages=LEAVE, **request)).choices[0].message
+    result = {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "cold"}
+    answer = await complete(sdk, stream, messages=[*LEAVE, message, result], logprobs=True, top_logprobs=2, **request)
+    tokens = answer.choices[0].logprobs.content
+    assert [(token.token, len(token.top_logprobs)) for token in tokens] == [("Very", 2), (" cold.", 2)]
+    assert message.reasoning_content == model.requests[1]["messages"][-2]["reasoning_content"] == "Look it up."
+    assert model.requests[1]["min_p"] == 0.1
 
 
 async def test_an_agent_refuses_what_it_cannot_honour(sdk):

@@ -166,17 +166,16 @@ class MessageDraft:
 
 
 class ReasoningDraft:
-    def __init__(self, output: Output) -> None:
-        self._output = output
+    def __init__(self, output: Output, seal: str | None) -> None:
+        self._output, self._seal = output, seal
         self._pieces: list[str] = []
-        self._seal: str | None = None
         self._item: Reasoning = {
             "type": "reasoning",
             "id": output.new_id("rs_"),
             "status": "in_progress",
             "summary": [],
             "content": [],
-            "encrypted_content": None,
+            "encrypted_content": seal,
         }
         self._index = output.add(self._item)
 

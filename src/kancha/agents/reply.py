@@ -106,7 +106,7 @@ class ReplyDraft:
             if isinstance(delta, Thought):
                 if not isinstance(self._open, ReasoningDraft):
                     self._close_open("completed")
-                    self._open = ReasoningDraft(self._output)
+                    self._open = ReasoningDraft(self._output, delta.seal)
                 self._open.write(delta)
                 continue
             refusal = isinstance(delta, Refusal)

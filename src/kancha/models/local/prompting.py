@@ -43,6 +43,8 @@ def adapt(request: ModelRequest, name: str, traits: Traits) -> ModelRequest:
             param="tools",
         )
     options = {"temperature": 0, **request.options}
+    if "repetition_penalty" in options:
+        options["repeat_penalty"] = options.pop("repetition_penalty")
     if traits.reply_tokens:
         options.setdefault("max_tokens", traits.reply_tokens)
     opening = "" if output else request.opening  # A grammar decides how its reply begins.

@@ -6,13 +6,15 @@ from kancha.core.events import (
     Event,
     Finished,
     ItemAdded,
+    ReasoningDelta,
     RefusalDelta,
     Response,
     Started,
     TextDelta,
 )
-from kancha.core.items import Citation, FunctionCall, Json, place
+from kancha.core.items import Citation, FunctionCall, Json, Reasoning, place, thought_of
 from kancha.core.usage import Usage
+from kancha.models.chat_format import SEALS
 from kancha.server.exchange import event
 
 DONE = b"data: [DONE]\n\n"
@@ -20,14 +22,19 @@ DONE = b"data: [DONE]\n\n"
 
 def completion(response: Response, base_url: str) -> Json:
     calls = _calls(response)
+    thoughts = [item for item in response.output if item["type"] == "reasoning"]
     message = {
         "role": "assistant",
         "content": response.text or (None if calls else ""),
         "refusal": None,
         "annotations": _annotations(response, base_url),
         **({"tool_calls": [_call(call) for call in calls]} if calls else {}),
+        **({_field_of(thoughts[-1]): "".join(map(thought_of, thoughts))} if thoughts else {}),
     }
-    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish_reason(response)}
+    parts = (part for item in response.output if item["type"] == "message" for part in item["content"])
+    tokens = [token for part in parts if part["type"] == "output_text" for token in part.get("logprobs") or ()]
+    logprobs = _logprobs(tokens) if tokens else None
+    choice = {"index": 0, "message": message, "logprobs": logprobs, "finish_reason": _finish_reason(response)}
     return {**_head(response, "chat.completion"), "choices": [choice], "usage": _usage(response.usage)}
 
 
@@ -41,6 +48,7 @@ class ChunkWriter:
         self._role = {"role": "assistant"}
         self._call_numbers: dict[int, int] = {}
         self._message: int | None = None
+        self._reasoning_field = ""
 
     def encode(self, events: list[Event]) -> bytes:
         return b"".join([self._encode(happened) for happened in events])
@@ -50,12 +58,17 @@ class ChunkWriter:
             case TextDelta() | RefusalDelta():
                 gap = "" if self._message in (None, happened.index) else BETWEEN_MESSAGES
                 self._message = happened.index
-                return self._chunk({"content": gap + happened.delta})
+                tokens = happened.logprobs if isinstance(happened, TextDelta) else None
+                return self._chunk({"content": gap + happened.delta}, tokens=tokens)
+            case ReasoningDelta():
+                return self._chunk({self._reasoning_field: happened.delta})
             case Started():
                 self._head = _head(happened.response, "chat.completion.chunk")
             case ItemAdded(item=item):
                 self._head["model"] = happened.model
-                if item["type"] == "function_call":
+                if item["type"] == "reasoning":
+                    self._reasoning_field = _field_of(item)
+                elif item["type"] == "function_call":
                     number = self._call_numbers[happened.index] = len(self._call_numbers)
                     return self._chunk({"tool_calls": [{"index": number, **_call(item)}]})
             case ArgumentsDelta():
@@ -71,9 +84,23 @@ class ChunkWriter:
         usage = event({**self._head, "choices": [], "usage": _usage(response.usage)}) if self._include_usage else b""
         return last + usage + DONE
 
-    def _chunk(self, delta: Json, finish_reason: str | None = None) -> bytes:
+    def _chunk(self, delta: Json, finish_reason: str | None = None, tokens: list[Json] | None = None) -> bytes:
+        if tokens and self._role:  # The SDK counts the logprobs of a first chunk twice.
+            return self._chunk({}) + self._chunk(delta, finish_reason, tokens)
         delta, self._role = self._role | delta, {}
-        return event({**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
+        choice: Json = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        if tokens:
+            choice["logprobs"] = _logprobs(tokens)
+        return event({**self._head, "choices": [choice]})
+
+
+def _field_of(thought: Reasoning) -> str:
+    """The provider's own, since the client sends it back there."""
+    return SEALS.get(thought["encrypted_content"] or "", "reasoning_content")
+
+
+def _logprobs(tokens: list[Json]) -> Json:
+    return {"content": tokens, "refusal": None}
 
 
 def _head(response: Response, kind: str) -> Json:

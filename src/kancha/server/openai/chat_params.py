@@ -13,6 +13,7 @@ from kancha.agents.params.tools import FunctionParam
 from kancha.core.items import Item, Json, Part, Role, text_part
 from kancha.core.model import OutputFormat
 from kancha.core.params import Shape
+from kancha.models.chat_format import SEALS
 
 
 class Envelope(Shape):
@@ -52,9 +53,16 @@ class ChatMessage(Shape):
     role: Role
     content: str | list[Annotated[TextParam | RefusalParam | ChatImage, Field(discriminator="type")]] | None = None
     tool_calls: list[ChatCall] | None = None
+    reasoning_content: str | None = None
+    reasoning: str | Json | None = None
 
     def items(self) -> Iterator[Item]:
         role, content = self.role, self.content or ""
+        for seal, field in SEALS.items() if role == "assistant" else ():
+            if isinstance(text := getattr(self, field), str) and text:
+                thought = [{"type": "reasoning_text", "text": text}]
+                yield {"type": "reasoning", "summary": [], "content": thought, "encrypted_content": seal}
+                break
         if content or not self.tool_calls:
             parts = [text_part(role, content)] if isinstance(content, str) else [part.part(role) for part in content]
             yield {"type": "message", "role": role, "content": parts}
@@ -100,11 +108,9 @@ class ChatParams(AgentParams):
         "audio": None,
         "function_call": None,
         "functions": None,
-        "logprobs": False,
         "metadata": {},
         "modalities": ["text"],
         "n": 1,
-        "top_logprobs": 0,
         "web_search_options": None,
     }
     messages: list[Annotated[ChatMessage | ToolMessage, Field(discriminator="role")]] = Field(min_length=1)
@@ -119,6 +125,12 @@ class ChatParams(AgentParams):
     logit_bias: dict[str, Annotated[int, Field(ge=-100, le=100)]] | None = None
     reasoning_effort: str | None = None
     verbosity: str | None = None
+    logprobs: bool | None = None
+    top_logprobs: int | None = Field(default=None, ge=0, le=20)
+    top_k: int | None = Field(default=None, ge=-1, lt=2**31)
+    """A sampling setting that OpenAI lacks and other providers have, as are `min_p` and `repetition_penalty`."""
+    min_p: float | None = Field(default=None, ge=0, le=1)
+    repetition_penalty: float | None = Field(default=None, gt=0)
 
     def request(self) -> Request:
         choice = self.tool_choice or "auto"
@@ -131,10 +143,12 @@ class ChatParams(AgentParams):
             output=self.response_format.output() if self.response_format else None,
             options=self.options(
                 max_tokens=self.max_completion_tokens or self.max_tokens,
+                logprobs=self.logprobs or bool(self.top_logprobs) or None,
+                top_logprobs=self.top_logprobs or None,
                 **{name: getattr(self, name) for name in _PASSED_ON},
             ),
             retrieval=self.retrieval is not False,
         )
 
 
-_PASSED_ON = ("stop", "seed", "logit_bias", "reasoning_effort", "verbosity")
+_PASSED_ON = ("stop", "seed", "logit_bias", "reasoning_effort", "verbosity", "top_k", "min_p", "repetition_penalty")
