@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from kancha.testing import Call, Say
+from kancha.testing import Call, Fail, Say
 from tests.cli.commands import kancha
 from tests.cli.test_chat import PROMPT, chatting
 
@@ -68,6 +68,16 @@ def test_without_a_terminal_nothing_is_approved(folder, model):
         {"text": "two"},
         "",
     )
+
+
+def test_a_chat_remembers_an_approved_call_after_which_the_model_failed(folder, model):
+    model.add(Call("note", {"text": "one"}), Fail(), Say("I did.", expect="Written."))
+    with chatting(folder, "--agent", "scribe", "--approve", "note") as terminal:
+        terminal.type("Write.\n")
+        assert "error:" in terminal.read_until(PROMPT)
+        terminal.type("Did you?\n")
+        assert "I did." in terminal.read_until(PROMPT)
+    assert (folder / "notes").read_text() == "one"
 
 
 def test_a_tool_can_be_approved_beforehand_and_its_server_is_not_heard(folder, model):

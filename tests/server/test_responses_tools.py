@@ -1,6 +1,8 @@
 """The tools that the server runs, and approvals."""
 
+import asyncio
 import json
+import re
 import sys
 
 import openai
@@ -8,8 +10,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from kancha.testing import Call, Fail, Say, Think
+from kancha.testing import Call, Fail, Hang, Say, Think
 from tests.server.streams import WEATHER, ask, heard, kinds, offered, result_of
+from tests.server.test_responses_background import is_text, up_to
 
 PAGES = {
     "https://peru.example/cusco": "Cusco stands 3,399 metres above the sea.",
@@ -28,7 +31,7 @@ async def test_file_search_is_filtered_and_cited(sdk, model):
         file = await sdk.files.create(
             file=(f"{year}.txt", f"Staff get {days} days of leave.".encode()), purpose="assistants"
         )
-        await sdk.vector_stores.files.create(file.id, vector_store_id=store.id, attributes={"year": year})
+        await sdk.vector_stores.files.create_and_poll(file.id, vector_store_id=store.id, attributes={"year": year})
     search = {
         "type": "file_search",
         "vector_store_ids": [store.id],
@@ -88,6 +91,13 @@ async def test_a_requests_mcp_server_is_listed_once_and_its_keys_are_not_kept(sh
     assert {(h["authorization"], h["x-key"]) for _, h in shop.lab.requests} == {("Bearer hunter1", "hunter2")}
     assert "hunter" not in first.to_json()
     assert not [path for path in shop.folder.glob(".kancha/kancha.db*") if b"hunter" in path.read_bytes()]
+
+
+async def test_a_server_is_listed_again_for_a_tool_that_its_earlier_list_left_out(shop, model):
+    model.add("One.", "Two.")
+    first = await ask(shop.sdk, tools=[{**shop.mcp, "allowed_tools": ["add"]}])
+    await ask(shop.sdk, tools=[{**shop.mcp, "allowed_tools": ["add", "show"]}], previous_response_id=first.id)
+    assert sorted(offered(model)) == ["add", "show"]
 
 
 async def test_a_failed_listing_is_a_424_or_a_failed_item(shop, model):
@@ -170,6 +180,50 @@ async def test_a_python_tool_waits_for_approval_beside_other_calls(shop, model):
     await ask(shop.sdk, [answer(approval), result_of(call)], **request)
     assert shop.trace() == ["note", "pay"]
     assert len((await shop.sdk.conversations.items.list(conversation)).data) == 8
+
+
+@pytest.mark.parametrize("link", ["conversation", "session_id", "previous_response_id"])
+async def test_an_approved_call_is_not_repeated_when_the_model_then_fails(shop, model, link):
+    sdk = shop.sdk.with_options(max_retries=2)
+    place = {link: {"conversation": (await sdk.conversations.create()).id, "session_id": "s"}.get(link)}
+    model.add(Call("pay", {"amount": 5}), Fail(429, retry_after=1), Say("Paid.", expect="paid 5"))
+    first = await ask(sdk, model="cashier", extra_body=place)
+    place[link] = place[link] or first.id
+    request = {"model": "cashier", "input": [answer(first.output[0])], "extra_body": place}
+    with pytest.raises(openai.RateLimitError, match="approved call had been made") as raised:
+        await sdk.responses.create(**request)
+    assert raised.value.response.headers["retry-after"] == "1"
+    if link == "previous_response_id":
+        place[link] = re.search(r"resp_\w+", raised.value.message)[0]
+    assert ((await sdk.responses.create(**request)).output_text, shop.trace()) == ("Paid.", ["pay"])
+
+
+async def test_an_approved_call_is_remembered_when_its_client_leaves_or_its_run_is_retried(shop, model):
+    async def approving():
+        request = {"model": "cashier", "conversation": (await shop.sdk.conversations.create()).id}
+        return {**request, "input": [answer((await ask(shop.sdk, **request)).output[0])]}
+
+    async def calls_in(request):
+        items = await shop.sdk.conversations.items.list(request["conversation"], order="asc")
+        return [item.type for item in items.data][2:]
+
+    model.add(Call("pay", {"amount": 5}), Hang("One"), Call("pay", {"amount": 6}), Hang("One"), "Paid.")
+    async with await shop.sdk.responses.create(**(request := await approving()), stream=True) as stream:
+        await up_to(stream, is_text)
+    async with asyncio.timeout(10):
+        while await calls_in(request) != ["mcp_approval_response", "mcp_call"]:
+            await asyncio.sleep(0.01)
+
+    async with await shop.sdk.responses.create(
+        **(request := await approving()), stream=True, background=True
+    ) as stream:
+        stopped = await shop.sdk.responses.cancel((await up_to(stream, is_text))[0].response.id)
+    assert await calls_in(request) == ["mcp_approval_response", "mcp_call"]
+    await shop.sdk.post(f"/runs/{stopped.id}/retry", cast_to=object)
+    async with asyncio.timeout(10):
+        while (await shop.sdk.responses.retrieve(stopped.id)).status != "completed":
+            await asyncio.sleep(0.01)
+    assert (await calls_in(request), shop.trace()) == (["mcp_approval_response", "mcp_call", "message"], ["pay"] * 2)
 
 
 async def test_those_who_cannot_approve_never_run_the_tool(shop, model):

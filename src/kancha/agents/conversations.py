@@ -11,7 +11,7 @@ from kancha.agents.tables import conversation_items as entries
 from kancha.agents.tables import conversations
 from kancha.core.errors import NotFoundError, RequestError
 from kancha.core.ids import new_id
-from kancha.core.items import Item
+from kancha.core.items import Item, Json
 from kancha.core.principal import Principal
 from kancha.storage.database import Database
 from kancha.storage.paging import Cursor, Page, read_page
@@ -129,6 +129,13 @@ def rows_for(who: Principal, conversation_id: str, items: Sequence[Item]) -> Row
     return [
         (ADD, {**key, "position": f"{start}{at:07x}", "id": item["id"], "item": item}) for at, item in enumerate(items)
     ]
+
+
+def add_missing(connection: sa.Connection, conversation_id: str, rows: list[Json]) -> None:
+    """A turn that is retried may have left some of its items the first time."""
+    had = set(connection.scalars(sa.select(entries.c.id).where(entries.c.conversation_id == conversation_id)))
+    if new := [row for row in rows if row["id"] not in had]:
+        connection.execute(ADD, new)
 
 
 def _add(connection: sa.Connection, who: Principal, conversation_id: str, items: Sequence[Item]) -> None:

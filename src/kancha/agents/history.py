@@ -22,6 +22,7 @@ from kancha.storage.writer import Rows
 
 INSERT = sa.insert(responses)
 UNFINISHED = ("queued", "in_progress")
+APPROVAL_ITEMS = ("mcp_approval_request", "mcp_approval_response")
 IDS_AT_ONCE = 500
 
 
@@ -145,7 +146,7 @@ class History:
             update = sa.update(responses).where(responses.c.id == response.id, *is_open).values(row)
             if connection.execute(update).rowcount and added:
                 conversations.find(connection, who, thread.conversation_id or "")
-                connection.execute(conversations.ADD, [values for _, values in added])
+                conversations.add_missing(connection, thread.conversation_id or "", [values for _, values in added])
 
         await self._database.write(change)
 
@@ -161,14 +162,22 @@ class History:
         await self._database.write(erase)
 
 
+def approved_calls(response: Response) -> list[Item]:
+    return [item for item in response.output if item.get("approval_request_id")]
+
+
 def rows_for(who: Principal, items: list[Item], response: Response, thread: Thread) -> Rows:
-    """A turn that did not come to an end joins neither its session nor its conversation."""
+    """A turn that did not come to an end joins neither its session nor its conversation.
+
+    Calls that it made on approval do, or the next turn would take them for never made, or make them again.
+    """
     counts = response.status in ("completed", "incomplete")
+    made = [] if counts else approved_calls(response)
     row = {
         "id": response.id,
         **scope_values(who),
         "previous_id": thread.previous_id,
-        "session_id": thread.session_id if counts else None,
+        "session_id": thread.session_id if counts or made else None,
         "conversation_id": thread.conversation_id,
         "conversation_end": thread.conversation_end,
         "created_at": response.created_at,
@@ -185,9 +194,10 @@ def rows_for(who: Principal, items: list[Item], response: Response, thread: Thre
             "echo": thread.echo,
         },
     }
-    if not (counts and thread.conversation_id):
+    if not ((counts or made) and thread.conversation_id):
         return [(INSERT, row)]
-    turn = [*identified(items, response.id), *response.output]
+    given = [item for item in identified(items, response.id) if counts or item["type"] in APPROVAL_ITEMS]
+    turn = [*given, *(response.output if counts else made)]
     return [(INSERT, row), *conversations.rows_for(who, thread.conversation_id, turn)]
 
 

@@ -1,5 +1,6 @@
 """Answers a request to an agent or a model: finds it, recalls the conversation, runs the loop and keeps the result."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 
 from kancha.agents import conversations
 from kancha.agents.definition import Definition, Request
-from kancha.agents.history import History, Thread, rows_for
+from kancha.agents.history import History, Thread, approved_calls, rows_for
 from kancha.agents.inputs import Inputs
 from kancha.agents.loop import Loop
 from kancha.agents.prompts import Prompts
@@ -25,6 +26,15 @@ from kancha.core.items import Item, text_of
 from kancha.core.principal import Principal
 from kancha.models.catalog import Catalog, Route
 from kancha.runs.records import Run
+
+
+class UnrepeatableError(KanchaError):
+    """A failure that came after an approved call was made. SDKs send a failed request again unless told not to."""
+
+    def __init__(self, cause: KanchaError, advice: str) -> None:
+        message = f"{cause.message} An approved call had been made by then. {advice}"
+        super().__init__(message, param=cause.param, code=cause.code)
+        self.status, self.type, self.exit_code, self.cause = cause.status, cause.type, cause.exit_code, cause
 
 
 class Responder:
@@ -77,6 +87,16 @@ class Responder:
 
         try:
             await complete(work, keep)
+        except KanchaError as error:
+            if approved_calls(response) and not work.is_announced:
+                raise UnrepeatableError(error, _how_to_go_on(response, thread)) from error
+            raise
+        except asyncio.CancelledError:
+            if response.status == "in_progress" and approved_calls(response):
+                response.status = "cancelled"
+                with suppress(KanchaError):
+                    await keep()
+            raise
         finally:
             run.model, run.usage, run.output = response.model, response.usage, response.output
         return response
@@ -120,7 +140,8 @@ class Responder:
 async def complete(work: Work, keep: Callable[[], Awaitable[None]], *, keep_any_failure: bool = False) -> None:
     """Run the loop, `keep` the response, and only then send its last events.
 
-    A failure is kept only if somebody has heard of the response, since otherwise nobody knows its id.
+    A failure is kept only if somebody has heard of the response, since otherwise nobody knows its id, or if it made
+    an approved call.
     """
     response = work.response
 
@@ -134,13 +155,20 @@ async def complete(work: Work, keep: Callable[[], Awaitable[None]], *, keep_any_
         response.completed_at = time.time()
         await keep()
     except KanchaError as error:
-        if keep_any_failure or work.is_announced:
+        if keep_any_failure or work.is_announced or approved_calls(response):
             response.status, response.error, response.completed_at = "failed", error.describe(), None
             with suppress(KanchaError):
                 await keep()
             await finish()
         raise
     await finish()
+
+
+def _how_to_go_on(response: Response, thread: Thread) -> str:
+    if thread.conversation_id or thread.session_id:
+        return "Its result is kept, so go on with the next message."
+    following = f"Go on with previous_response_id {response.id!r}, since sending" if thread.store else "Sending"
+    return f"{following} the approval again would repeat the call."
 
 
 def _new_only(items: list[Item], earlier: list[Item]) -> list[Item]:

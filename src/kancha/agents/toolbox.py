@@ -120,7 +120,7 @@ async def _list_all(work: Work, servers: list[tuple[Connector, ServerUse | None]
     asking = {
         connector.name: asyncio.ensure_future(work.caller.once(f"list/{connector.name}", connector.server.list_tools))
         for connector, use in servers
-        if not (use and connector.name in known)
+        if not (use and connector.name in known and _has_all(known[connector.name], use))
     }
     try:
         for connector, use in servers:
@@ -138,6 +138,11 @@ async def _list_all(work: Work, servers: list[tuple[Connector, ServerUse | None]
             task.cancel()
         await asyncio.gather(*asking.values(), return_exceptions=True)
     return tools
+
+
+def _has_all(listed: list[ListedTool], use: ServerUse) -> bool:
+    """A conversation's list holds only what was allowed when it was made."""
+    return {tool["name"] for tool in listed}.issuperset(use.allowed.names or ())
 
 
 async def _show(

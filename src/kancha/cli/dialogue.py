@@ -81,15 +81,18 @@ class Dialogue:
         for _ in range(MAX_ROUNDS):
             response = await self._respond(said, transcript)
             output += response["output"]
-            if not self._thread.get("session_id"):
-                self._thread = {"previous_response_id": response["id"]}
-            self._waiting = [item for item in response["output"] if item["type"] == "mcp_approval_request"]
+            self._go_on_from(response)
             undecided = [call for call in self._waiting if call["name"] not in self._choice.approved]
             if undecided or not self._waiting:
                 transcript.sign(response, is_waiting=bool(undecided))
                 return _conclusion(response, output, undecided, transcript)
             said = self._answers({})
         raise UpstreamError(f"{self.name} was still calling tools after {MAX_ROUNDS} rounds. Ask for less at once.")
+
+    def _go_on_from(self, response: Json) -> None:
+        if not self._thread.get("session_id"):
+            self._thread = {"previous_response_id": response["id"]}
+        self._waiting = [item for item in response["output"] if item["type"] == "mcp_approval_request"]
 
     async def _quote(self, question: str, transcript: Transcript) -> Json:
         if not self.knowledge:
@@ -109,7 +112,10 @@ class Dialogue:
         async with self._client.stream("/responses", body) as events:
             async for event in events:
                 if event["type"] in ("error", "response.failed"):
-                    raise error_from(event.get("response", {}).get("error") or event)
+                    failed = event.get("response", {})
+                    if any(item.get("approval_request_id") for item in failed.get("output", ())):
+                        self._go_on_from(failed)
+                    raise error_from(failed.get("error") or event)
                 transcript.show(event)
                 if event["type"] in ("response.completed", "response.incomplete"):
                     return dict(event["response"])

@@ -8,6 +8,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from kancha.agents.responder import UnrepeatableError
 from kancha.core.errors import ForbiddenError, KanchaError, NotFoundError, OverloadedError, UpstreamError
 from kancha.core.params import refuse_nul
 from kancha.project.services import Services
@@ -60,6 +61,8 @@ def error_reply(error: KanchaError, path: str) -> Response:
 
 
 def retry_headers(error: KanchaError) -> dict[str, str] | None:
+    if isinstance(error, UnrepeatableError):
+        return {**(retry_headers(error.cause) or {}), "x-should-retry": "false"}
     retry_after = error.retry_after if isinstance(error, UpstreamError) else None
     retry_after = RETRY_AFTER_OVERLOAD if isinstance(error, OverloadedError) else retry_after
     return {"retry-after": retry_after} if retry_after and retry_after.isascii() else None
