@@ -113,6 +113,13 @@ async def test_tool_choice_in_every_form(sdk, model):
             await ask(sdk, tools=tools, tool_choice=choice)
 
 
+async def test_a_forced_call_that_makes_no_sense_is_forced_again(sdk, model):
+    patch = {"type": "apply_patch"}
+    model.add(*(Call("apply_patch", {"type": kind, "path": "a"}) for kind in ("update_file", "delete_file")))
+    assert kinds(await ask(sdk, tools=[patch], tool_choice=patch)) == ["mcp_call", "apply_patch_call"]
+    assert model.requests[1]["tool_choice"] == model.requests[0]["tool_choice"]
+
+
 async def test_a_call_that_is_not_allowed_never_reaches_the_client(sdk, model):
     only_clock = {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "function", "name": "clock"}]}
     for choice in ("none", only_clock):

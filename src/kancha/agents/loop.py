@@ -40,6 +40,7 @@ class Loop:
         self._format = work.request.output or work.agent.output
         self._grounding = Grounding(work)
         self._written = 0
+        self._has_called = False
         if work.request.output:
             structured.check_format(work.request.output)
         if work.request.compact_at is not None:
@@ -116,6 +117,7 @@ class Loop:
             if reply.handed_over or self._calls.is_waiting:
                 return None
             self._turns += [*reply.turns, *results]
+            self._has_called |= not all(isinstance(offered.get(call["name"]), ClientTool) for call in reply.calls)
             if self._tokens_left() == 0:
                 response.finish_reason = "length"
                 return None
@@ -134,7 +136,7 @@ class Loop:
         return self._agent.max_turns or max(10, (limit or 0) + 1)
 
     def _offer(self, turn: int) -> tuple[Sequence[AnyTool], ToolChoice]:
-        """A forced call is forced only once, or it would never end."""
+        """A call is forced only once, or it would never end. One that the client could not get does not count."""
         choice, tools, grounding = self._request.choice, self._toolbox.tools, self._grounding
         is_spent = self._work.calls_left is not None and self._work.calls_left <= 0
         if choice.mode == "none" or grounding.is_forced:
@@ -143,7 +145,7 @@ class Loop:
             if not (clients := [tool for tool in tools if isinstance(tool, ClientTool)]):
                 return tools, ToolChoice("none")
             tools = list(clients)
-        if turn or choice.mode == "auto" or grounding.is_required or self._is_answering_approvals():
+        if self._has_called or choice.mode == "auto" or grounding.is_required or self._is_answering_approvals():
             return tools, ToolChoice()
         forced = self._toolbox.select([choice.forced]) if choice.forced else tools
         if not forced:

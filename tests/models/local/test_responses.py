@@ -56,14 +56,18 @@ async def sdk(gguf, tmp_path_factory):
             "weather",
         ),
         ("Echo the word hello.", {"type": "custom", "name": "echo"}, "custom_tool_call", "echo"),
-        ("List the files with ls.", {"type": "shell"}, "shell_call", None),
-        ("Delete the file a.txt.", {"type": "apply_patch"}, "apply_patch_call", None),
+        ('Repeat this exactly: {"commands":["ls"]}', {"type": "shell"}, "shell_call", None),
+        (
+            "Delete a.txt.",
+            {"type": "apply_patch"},
+            "apply_patch_call",
+            None,
+        ),
     ],
 )
 async def test_a_clients_tool_of_each_kind_can_be_forced(sdk, prompt, choice, kind, name):
     response = await sdk.responses.create(model=MODEL, input=prompt, tools=TOOLS, tool_choice=choice)
-    [call] = response.output
-    print(call)
+    call = response.output[-1]
     assert (response.status, call.type, getattr(call, "name", None)) == ("completed", kind, name)
 
 
@@ -89,7 +93,6 @@ async def test_a_forced_mcp_call_is_made_and_then_answered(sdk):
         tool_choice={"type": "mcp", "server_label": "clock", "name": "get_current_time"},
         max_output_tokens=40,
     )
-    print(response.output[1:])
     assert [item.type for item in response.output] == ["mcp_list_tools", "mcp_call", "message"]
     assert "timezone" in json.loads(response.output[1].arguments)
 
