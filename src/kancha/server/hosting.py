@@ -25,7 +25,7 @@ def listen(host: str, port: int, option: str = "--port") -> socket.socket:
     if not is_loopback(host):
         raise ConfigError(f"The server has no keys, so it listens on loopback only, not on {host!r}. Use 127.0.0.1.")
     try:
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=BACKLOG
         )
     except OSError as error:
@@ -34,6 +34,9 @@ def listen(host: str, port: int, option: str = "--port") -> socket.socket:
                 f"Port {port} is in use. Stop what uses it, or choose another with {option}."
             ) from None
         raise UnavailableError(f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another.") from None
+    # Connections inherit this. asyncio's own loop would not set it on them, and each reply would wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:
