@@ -163,6 +163,15 @@ async def test_as_an_agent_it_tells_of_a_wait_and_refuses_tools(sdk):
         await sdk.responses.create(model="parrot", input="Hi", tools=[{"type": "function", "name": "f"}])
 
 
+async def test_as_an_agent_it_keeps_to_a_limit_on_tokens_and_refuses_logprobs(sdk):
+    body = {"model": "parrot", "input": "one", "max_output_tokens": 3}
+    *_, last = [event async for event in await sdk.responses.create(**body, stream=True)]
+    for response in (last.response, await sdk.responses.create(**body)):
+        assert (response.status, response.output_text) == ("incomplete", "You said one")
+    with pytest.raises(openai.BadRequestError, match="has no logprobs"):
+        await sdk.responses.create(**body, top_logprobs=1)
+
+
 async def test_a_client_that_leaves_cancels_the_run(server):
     async with await server.sdk.responses.create(model="parrot", input="Hang", stream=True) as stream:
         response_id = (await anext(stream)).response.id

@@ -66,6 +66,14 @@ async def test_an_agent_gives_logprobs_and_its_reasoning_makes_the_round_trip(sd
     assert model.requests[1]["min_p"] == 0.1
 
 
+async def test_no_part_of_an_earlier_message_is_lost(sdk, model):
+    model.add("Fine.")
+    await sdk.chat.completions.create(model="plain", messages=[{"role": "assistant", "refusal": "No."}])
+    assert model.requests[0]["messages"][-1]["content"] == "No."
+    with pytest.raises(openai.BadRequestError, match="a message's 'audio'"):
+        await sdk.chat.completions.create(model="plain", messages=[{"role": "assistant", "audio": {"id": "a"}}])
+
+
 async def test_an_agent_refuses_what_it_cannot_honour(sdk):
     with pytest.raises(openai.BadRequestError) as raised:
         await sdk.chat.completions.create(model="plain", messages=LEAVE, n=2)

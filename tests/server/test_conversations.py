@@ -87,6 +87,13 @@ async def test_compact_gives_an_item_that_stands_for_the_conversation(sdk, model
         await sdk.responses.compact(model="default", instructions="Hm.")
 
 
+async def test_compact_keeps_to_the_requests_instructions_and_settings(sdk, model):
+    model.add(Say("Des lamas.", expect="System: Write French."))
+    settings = {"reasoning": {"effort": "low"}, "max_output_tokens": 9}
+    await sdk.responses.compact(model="default", input=LONG, instructions="Write French.", extra_body=settings)
+    assert (model.requests[0]["reasoning_effort"], model.requests[0]["max_tokens"]) == ("low", 9)
+
+
 async def test_a_long_conversation_is_compacted_once_and_keeps_its_items(sdk, model):
     conversation = await sdk.conversations.create(items=said(LONG, LONG))
     model.add(Say("They talked of llamas.", expect="hill"), "Llamas.", "Yes.")

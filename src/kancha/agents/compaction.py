@@ -7,7 +7,7 @@ from kancha.agents.summaries import INTRODUCTION, is_instruction
 from kancha.agents.turns import size_of, words_of
 from kancha.core.caller import Caller
 from kancha.core.errors import KanchaError, UpstreamError
-from kancha.core.items import message
+from kancha.core.items import Json, message
 from kancha.core.model import TOO_LONG, Finish, Model, ModelRequest, Profile, Text, Turn
 from kancha.core.usage import Usage
 from kancha.knowledge.terms import cut
@@ -19,6 +19,7 @@ TASK = (
     "Summarise the conversation above for an assistant who must carry on with it and will see nothing else. Keep the "
     "user's goals and wishes, the facts, names, numbers and paths that came up, what has been done and what is left."
 )
+OPTIONS = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "reasoning_effort", "verbosity")
 SPEAKERS = {"function_call": "Tool call", "function_call_output": "Tool result"}
 
 
@@ -39,8 +40,10 @@ def divide(turns: Sequence[Turn], room: int) -> tuple[list[Turn], list[Turn]]:
     return ([], list(turns)) if is_only_a_summary else (old, [*instructions, *kept])
 
 
-async def summarise(model: Model, turns: Sequence[Turn], caller: Caller) -> tuple[str, Usage]:
+async def summarise(model: Model, turns: Sequence[Turn], options: Json, caller: Caller) -> tuple[str, Usage]:
     """A conversation that the model cannot read at once is read in pieces, each after the summary of those before."""
+    most = options.get("max_tokens", MAX_SUMMARY_TOKENS)
+    options = {name: value for name, value in options.items() if name in OPTIONS}
     room = ((await model.profile()).context_tokens or TOKENS_IF_UNKNOWN) // 2
     said = (turn for turn in turns if turn["type"] != "reasoning")
     text = "\n\n".join(
@@ -48,8 +51,9 @@ async def summarise(model: Model, turns: Sequence[Turn], caller: Caller) -> tupl
     )
     summary, usage, pieces = "", Usage(), cut(text, room)[::-1]
     while pieces:
+        options["max_tokens"] = min(room // 3, most, MAX_SUMMARY_TOKENS)
         try:
-            summary, spent = await _ask(model, summary, pieces[-1], min(room // 3, MAX_SUMMARY_TOKENS), caller)
+            summary, spent = await _ask(model, summary, pieces[-1], options, caller)
         except KanchaError as error:
             if error.code != TOO_LONG or (room := room // 2) < MIN_PIECE_TOKENS:
                 raise
@@ -60,9 +64,9 @@ async def summarise(model: Model, turns: Sequence[Turn], caller: Caller) -> tupl
     return summary, usage
 
 
-async def _ask(model: Model, summary: str, piece: str, max_tokens: int, caller: Caller) -> tuple[str, Usage]:
+async def _ask(model: Model, summary: str, piece: str, options: Json, caller: Caller) -> tuple[str, Usage]:
     prompt = "\n\n".join(filter(None, [summary and f"Summary of what came before: {summary}", piece, TASK]))
-    request = ModelRequest([message("user", prompt)], options={"max_tokens": max_tokens}, stream=False, caller=caller)
+    request = ModelRequest([message("user", prompt)], options=dict(options), stream=False, caller=caller)
     async with aclosing(model.stream(request)) as stream:
         deltas = [delta async for batch in stream for delta in batch]
     if not (text := "".join(delta.text for delta in deltas if isinstance(delta, Text)).strip()):

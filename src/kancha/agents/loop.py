@@ -24,7 +24,7 @@ from kancha.agents.turns import Approvals, size_of, turns_of
 from kancha.agents.work import Work
 from kancha.agents.workflow_model import WorkflowModel
 from kancha.core.errors import KanchaError, RequestError, UpstreamError
-from kancha.core.items import Compaction, text_of
+from kancha.core.items import Compaction, Json, text_of
 from kancha.core.model import TOO_LONG, Counting, Model, ModelRequest, Profile, Text, ToolChoice, Turn
 from kancha.core.usage import Usage
 from kancha.knowledge.support import Evidence
@@ -85,9 +85,9 @@ class Loop:
         instructions = list(filter(summaries.is_instruction, turns))
         if len(instructions) == len(turns):
             raise RequestError("There is nothing to compact. Send the conversation as input.", param="input")
-        _, self._response.usage = await self._summarise(
-            [t for t in turns if not summaries.is_instruction(t)], instructions
-        )
+        said = [turn for turn in turns if not summaries.is_instruction(turn)]
+        old = prompt.with_instructions(said, [self._request.instructions], None)
+        _, self._response.usage = await self._summarise(old, instructions, self._request.options)
 
     async def _prepare(self) -> None:
         self._toolbox = await open_toolbox(self._work)
@@ -123,9 +123,10 @@ class Loop:
                 return None
             if turn + 1 == self._max_turns:
                 break
+        limit = "the agent's max_turns" if self._agent.max_turns else "max_tool_calls"
         raise UpstreamError(
             f"{response.model} was still calling tools after {self._max_turns} turns. "
-            "Raise the agent's max_turns, or use another model.",
+            f"Raise {limit}, or use another model.",
             code="max_turns",
         )
 
@@ -234,7 +235,7 @@ class Loop:
         if sum(map(size_of, self._turns)) > limit:
             old, kept = compaction.divide(self._turns, limit // 2)
             if old:
-                summary, spent = await self._work.stage(f"compact/{turn}", partial(self._summarise, old, kept))
+                summary, spent = await self._work.stage(f"compact/{turn}", partial(self._summarise, old, kept, {}))
                 self._turns = summaries.retold(summary, kept)
                 self._response.usage += spent
 
@@ -243,11 +244,11 @@ class Loop:
             message = f"{self._agent.name!r} is a workflow, which cannot write a summary. Compact with a model."
             raise RequestError(message, param=param, code="unsupported_parameter")
 
-    async def _summarise(self, old: list[Turn], kept: list[Turn]) -> tuple[str, Usage]:
+    async def _summarise(self, old: list[Turn], kept: list[Turn], options: Json) -> tuple[str, Usage]:
         """The item comes only with its summary: an empty one in a stored response would lose the conversation."""
         work = self._work
         summary, spent = await self._agent.route.attempt(
-            lambda model: compaction.summarise(model, old, work.caller), lambda: False
+            lambda model: compaction.summarise(model, old, options, work.caller), lambda: False
         )
         packed = summaries.pack(summary, kept)
         work.output.add_whole(Compaction(type="compaction", id=work.output.new_id("cmp_"), encrypted_content=packed))

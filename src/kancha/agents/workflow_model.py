@@ -8,9 +8,27 @@ from kancha.core.events import BETWEEN_MESSAGES
 from kancha.core.items import Json, text_of
 from kancha.core.model import Delta, Finish, ModelRequest, Profile, Text
 from kancha.core.usage import Usage
+from kancha.knowledge.terms import count_tokens, cut
 from kancha.runs.envelopes import Envelope
 from kancha.runs.errands import Errands, fields_of, result_text
 from kancha.runs.served import Served
+
+
+class Allowance:
+    """A request's limit on tokens. It cuts the text, and lets the workflow finish its work."""
+
+    def __init__(self, tokens: int | None) -> None:
+        self._left, self.is_overrun = tokens, False
+
+    def spend(self, texts: list[str]) -> list[Delta]:
+        return [Text(kept) for text in texts if (kept := self._fit(text))]
+
+    def _fit(self, text: str) -> str:
+        if self._left is None:
+            return text
+        left, self._left = self._left, self._left - count_tokens(text)
+        self.is_overrun = self._left < 0
+        return cut(text, left)[0] if left > 0 else ""
 
 
 class WorkflowModel:
@@ -29,25 +47,29 @@ class WorkflowModel:
     async def stream(self, request: ModelRequest) -> AsyncGenerator[list[Delta], None]:
         assert request.caller is not None
         said: list[str] = []
+        allowance = Allowance(request.options.get("max_tokens"))
         async with self._errands.run(self._served, Envelope(None, self._fields(request)), request.caller) as errand:
             async with aclosing(errand.events()) as stream:
                 async for events in stream:
                     texts = [text for event in events if (text := _text_in(event))]
                     said += texts
-                    if texts and request.stream:
-                        yield [Text(text) for text in texts]
+                    if request.stream and (deltas := allowance.spend(texts)):
+                        yield deltas
             record, so_far = await errand.record(), "".join(said)
         reply = _question(record) if record["status"] == "waiting" else result_text(await errand.result()) or so_far
         if request.stream and so_far:
             reply = reply.removeprefix(so_far) if reply.startswith(so_far) else BETWEEN_MESSAGES + reply
         usage = Usage(record["input_tokens"], record["output_tokens"])
-        yield [*([Text(reply)] if reply else []), Finish("stop", usage)]
+        yield [*allowance.spend([reply]), Finish("length" if allowance.is_overrun else "stop", usage)]
 
     def _fields(self, request: ModelRequest) -> Json:
         if request.tools and request.tool_choice.mode != "none":
             raise RequestError(
                 f"{self._name!r} is a workflow, which calls no tools of yours. Leave them out.", param="tools"
             )
+        for name in ("logprobs", "stop"):
+            if request.options.get(name):
+                raise RequestError(f"{self._name!r} is a workflow, which has no {name}. Leave it out.", param=name)
         said = [turn for turn in request.turns if turn["type"] == "message"]
         if any(part["type"] == "input_image" for turn in said for part in turn["content"]):
             raise RequestError(

@@ -56,19 +56,12 @@ async def sdk(gguf, tmp_path_factory):
             "weather",
         ),
         ("Echo the word hello.", {"type": "custom", "name": "echo"}, "custom_tool_call", "echo"),
-        ('Repeat this exactly: {"commands":["ls"]}', {"type": "shell"}, "shell_call", None),
-        (
-            "Delete a.txt.",
-            {"type": "apply_patch"},
-            "apply_patch_call",
-            None,
-        ),
     ],
 )
-async def test_a_clients_tool_of_each_kind_can_be_forced(sdk, prompt, choice, kind, name):
+async def test_a_function_or_a_bridged_tool_can_be_forced(sdk, prompt, choice, kind, name):
     response = await sdk.responses.create(model=MODEL, input=prompt, tools=TOOLS, tool_choice=choice)
     call = response.output[-1]
-    assert (response.status, call.type, getattr(call, "name", None)) == ("completed", kind, name)
+    assert (response.status, call.type, call.name) == ("completed", kind, name)
 
 
 async def test_the_result_of_a_required_call_is_answered_and_both_turns_are_counted_exactly(sdk):

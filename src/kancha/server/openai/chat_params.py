@@ -1,9 +1,9 @@
 """A Chat Completions request, read as a request to an agent."""
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from kancha.agents import bridges
 from kancha.agents.definition import Choice, Request, Selector
@@ -12,7 +12,7 @@ from kancha.agents.params.shared import AgentParams, PlainFormat, SchemaParam
 from kancha.agents.params.tools import FunctionParam
 from kancha.core.items import Item, Json, Part, Role, text_part
 from kancha.core.model import OutputFormat
-from kancha.core.params import Shape
+from kancha.core.params import Shape, unsupported
 from kancha.models.chat_format import SEALS
 
 
@@ -55,9 +55,18 @@ class ChatMessage(Shape):
     tool_calls: list[ChatCall] | None = None
     reasoning_content: str | None = None
     reasoning: str | Json | None = None
+    refusal: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _loses_nothing(cls, given: Any) -> Any:
+        for name in ("audio", "function_call") if isinstance(given, dict) else ():
+            if given.get(name):
+                raise unsupported("messages", f"a message's {name!r}")
+        return given
 
     def items(self) -> Iterator[Item]:
-        role, content = self.role, self.content or ""
+        role, content = self.role, self.content or self.refusal or ""
         for seal, field in SEALS.items() if role == "assistant" else ():
             if isinstance(text := getattr(self, field), str) and text:
                 thought = [{"type": "reasoning_text", "text": text}]
@@ -110,6 +119,7 @@ class ChatParams(AgentParams):
         "functions": None,
         "metadata": {},
         "modalities": ["text"],
+        "moderation": None,
         "n": 1,
         "web_search_options": None,
     }

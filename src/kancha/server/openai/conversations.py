@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from typing import ClassVar
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
@@ -18,6 +19,7 @@ MAX_ITEMS_AT_ONCE = 1000
 
 
 class ConversationParams(Params):
+    HINTS: ClassVar = frozenset({"safety_identifier"})
     items: list[ItemParam] | None = Field(default=None, max_length=MAX_ITEMS_AT_ONCE)
     metadata: Metadata | None = None
 

@@ -50,7 +50,7 @@ async def create_response(request: Request) -> Response:
 @router.post("/input_tokens", openapi_extra=openapi.body(CountParams))
 async def count_input_tokens(request: Request) -> Response:
     services, who = caller(request)
-    params = CountParams.read(await read_json(request))
+    params = _answered_at_once(CountParams.read(await read_json(request)))
     async with while_connected(request.receive):
         tokens = await services.responder.count(who, params.model, params.request(), params.thread())
     return json_reply({"object": "response.input_tokens", "input_tokens": tokens})
@@ -59,10 +59,7 @@ async def count_input_tokens(request: Request) -> Response:
 @router.post("/compact", openapi_extra=openapi.body(ResponseParams))
 async def compact_conversation(request: Request) -> Response:
     services, who = caller(request)
-    params = ResponseParams.read(await read_json(request))
-    for name in ("stream", "background"):
-        if getattr(params, name):
-            raise unsupported(name)
+    params = _answered_at_once(ResponseParams.read(await read_json(request)))
     asked, thread = params.request(), params.thread()
     async with while_connected(request.receive):
         with services.runs.record(who, "response", params.model, asked.items, store=thread.store) as run:
@@ -83,8 +80,8 @@ async def retrieve_response(
     response, thread = await services.background.get(who, response_id)
     if include:
         thread.echo["include"] = include
-    if stream and starting_after >= 0 and not thread.echo.get("background"):
-        raise unsupported("starting_after", "resuming the stream of a response that was not made in the background")
+    if starting_after >= 0 and not (stream and thread.echo.get("background")):
+        raise unsupported("starting_after", "'starting_after' on anything but the stream of a background response")
     return (
         _followed(request, response, thread, starting_after)
         if stream
@@ -116,6 +113,13 @@ def item_listing(items: list[Item], has_more: bool, include: list[Includable] | 
     """The SDK takes no null for the ends of a list of items."""
     shown = listing([listed_item(item, include or ()) for item in items], has_more)
     return shown | {end: shown[end] or "" for end in ("first_id", "last_id")}
+
+
+def _answered_at_once(params: ResponseParams) -> ResponseParams:
+    for name in ("stream", "background"):
+        if getattr(params, name):
+            raise unsupported(name)
+    return params
 
 
 def _followed(request: Request, response: events.Response, thread: Thread, after: int = -1) -> Response:
