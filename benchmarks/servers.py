@@ -113,5 +113,7 @@ def litellm(folder, upstream_url):
         json.dumps({"model_list": [{"model_name": "up/mock", "litellm_params": model}]})
     )
     environment = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"}
+    # Its setting for local use. The others check no key here, so it should not pay for checking one.
+    environment["LITELLM_DANGEROUSLY_PERMIT_WEAK_OR_UNSET_MASTER_KEY"] = "true"
     command = [home / "bin/litellm", "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", str(port)]
     return running([*command, "--telemetry", "False"], port, folder, environment)
