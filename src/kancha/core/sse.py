@@ -30,13 +30,15 @@ class SseDecoder:
 
         events, data = [], self._data
         for line in lines:
-            if line.startswith(b"data:"):
-                data.append(line[5:].removeprefix(b" "))
-            elif not line:
+            if not line:
                 self._held = 0
                 if data:
                     events.append(b"\n".join(data))
                     data.clear()
+            elif line[:6] == b"data: ":
+                data.append(line[6:])
+            elif line[:5] == b"data:":
+                data.append(line[5:])
         self._held += len(chunk) if not events else len(rest)
         if self._held > MAX_EVENT_BYTES:
             raise UpstreamError(f"One event of the stream is larger than {MAX_EVENT_BYTES // 2**20} MB.")

@@ -138,15 +138,16 @@ class ReplyReader:
                 if choice.get("finish_reason"):
                     self._end(index, choice)
                 delta = choice.get("delta") or choice.get("message") or {}
-                _respell(delta)
+                is_plain = len(delta) == 1 and type(delta.get("content")) is str  # As nearly every chunk is.
+                if not is_plain:
+                    _respell(delta)
                 if index:
                     continue
-                if len(delta) > 1 or "content" not in delta:
+                if not is_plain:
                     deltas += _besides_text(delta)
                 if text := delta.get("content"):
-                    deltas.append(
-                        Text(_string(text), _logprobs(choice["logprobs"]) if choice.get("logprobs") else None)
-                    )
+                    tokens = choice.get("logprobs")
+                    deltas.append(Text(text if is_plain else _string(text), _logprobs(tokens) if tokens else None))
                 if calls := delta.get("tool_calls"):
                     deltas.extend(_call_piece(position, call) for position, call in enumerate(calls))
         return deltas

@@ -65,8 +65,9 @@ def json_reply(value: Any, status: int = 200, headers: Mapping[str, str] | None 
     return Response(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY), status, headers, "application/json")
 
 
-def event(value: Any) -> bytes:
-    return b"data: %b\n\n" % orjson.dumps(value)
+def event(*values: Any) -> bytes:
+    """A server-sent event for each value."""
+    return b"data: %b\n\n" % b"\n\ndata: ".join(map(orjson.dumps, values))
 
 
 @contextmanager

@@ -32,7 +32,7 @@ async def _relayed(request: Request, run: Run, route: Route, body: Json) -> Resp
 
     async def produce(write: Write) -> None:
         with run:
-            await relay(run, route, body, lambda chunks: write(b"".join(map(event, chunks))))
+            await relay(run, route, body, lambda chunks: write(event(*chunks)))
         await write(DONE)
 
     if body.get("stream"):
