@@ -98,7 +98,7 @@ async def test_files_are_read_whatever_their_kind_and_encoding(sites, model):
         ("a.docx", docx_bytes("Sales rose."), "Sales rose."),
         ("a.pptx", pptx_bytes(["# Sales", "Sales rose."]), "Sales rose."),
         ("a.xlsx", xlsx_bytes(Cities=rows), "Cusco | 3399"),
-        ("a.csv", "City;Height\r\nJunín;4105\r\n".encode("cp1252"), "City | Height\nJunín | 4105"),
+        ("a.csv", "City;Height\r\nJunín;4105\r\n".encode("cp1252"), "begins.\nCity | Height\nJunín | 4105"),
         ("README.MD", b"See [this](b.md).\n\n```\nx\n```", "See [this](b.md).\n\n```\nx\n```"),
         ("__init__.py", b"", "begins.\n\nThe file"),
         *(("a.py", CODE.encode(encoding), CODE) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),

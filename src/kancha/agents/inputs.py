@@ -162,9 +162,4 @@ def _data_url(download: Download, media_type: str) -> str:
 
 
 def _laid_out(blocks: list[Block]) -> str:
-    lines, header = [], ""
-    for block in blocks:
-        lines += [block.header] if block.header and block.header != header else []
-        lines.append(f"{'#' * block.level} {block.text}" if block.kind == "heading" else block.text)
-        header = block.header
-    return "\n".join(lines)
+    return "\n".join(f"{'#' * block.level} {block.text}" if block.kind == "heading" else block.text for block in blocks)
