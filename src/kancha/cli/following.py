@@ -81,6 +81,17 @@ def follow(target: Target, manner: Manner, begin: Begin) -> None:
         _conclude(target, outcome, manner.as_json)
 
 
+def steer(target: Target, manner: Manner, run_id: str, act: Callable[[Desk, RemoteRun], Awaitable[object]]) -> None:
+    """Act on a run, and follow what comes of it."""
+
+    async def begin(desk: Desk) -> tuple[RemoteRun, int]:
+        run, after = await from_now(desk, run_id)
+        await act(desk, run)
+        return run, after
+
+    follow(target, manner, begin)
+
+
 async def from_now(desk: Desk, run_id: str) -> tuple[RemoteRun, int]:
     page = await desk.client.call(f"/runs/{segment(run_id, 'run')}/events?stream=false&limit=1")
     return desk.project.run(run_id), page["last_sequence"]

@@ -106,14 +106,12 @@ def send(
 ) -> None:
     """Send an event to a run, and follow it."""
     from kancha.cli.connection import Target
-    from kancha.cli.following import Manner, follow, from_now
+    from kancha.cli.following import Manner, steer
 
-    async def act(desk: "Desk") -> tuple["RemoteRun", int]:
-        run, after = await from_now(desk, run_id)
+    async def act(desk: "Desk", run: "RemoteRun") -> None:
         await run.send(*await desk.read_event(await run.record(), words or ()), step=step)
-        return run, after
 
-    follow(Target(project, url, api_key), Manner(as_json, detach), act)
+    steer(Target(project, url, api_key), Manner(as_json, detach), run_id, act)
 
 
 @app.command()
@@ -147,14 +145,9 @@ def retry(
 ) -> None:
     """Go on with a failed, cancelled or set-aside run."""
     from kancha.cli.connection import Target
-    from kancha.cli.following import Manner, follow, from_now
+    from kancha.cli.following import Manner, steer
 
-    async def act(desk: "Desk") -> tuple["RemoteRun", int]:
-        run, after = await from_now(desk, run_id)
-        await run.retry()
-        return run, after
-
-    follow(Target(project, url, api_key), Manner(as_json, detach), act)
+    steer(Target(project, url, api_key), Manner(as_json, detach), run_id, lambda _, run: run.retry())
 
 
 @app.command()
@@ -190,14 +183,9 @@ def rewind(
 ) -> None:
     """Take a run back to a position, and go on from there."""
     from kancha.cli.connection import Target
-    from kancha.cli.following import Manner, follow, from_now
+    from kancha.cli.following import Manner, steer
 
-    async def act(desk: "Desk") -> tuple["RemoteRun", int]:
-        run, after = await from_now(desk, run_id)
-        await run.rewind(position)
-        return run, after
-
-    follow(Target(project, url, api_key), Manner(as_json, detach), act)
+    steer(Target(project, url, api_key), Manner(as_json, detach), run_id, lambda _, run: run.rewind(position))
 
 
 @app.command()
