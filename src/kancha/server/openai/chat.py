@@ -3,9 +3,7 @@ from fastapi import APIRouter, Request, Response
 from kancha.agents.history import Thread
 from kancha.agents.relay import relay
 from kancha.core.items import Json
-from kancha.core.principal import Principal
 from kancha.models.catalog import Route
-from kancha.project.services import Services
 from kancha.runs.records import Run
 from kancha.server import openapi
 from kancha.server.exchange import EventStream, Write, caller, event, json_reply, read_json, while_connected
@@ -67,22 +65,3 @@ async def _answered(request: Request, run: Run, body: Json) -> Response:
             )
 
     return EventStream(produce, run_id=run.id)
-
-
-async def complete_chat(services: Services, who: Principal, body: Json, base_url: str = "") -> Json:
-    """The plain reply to a request, whatever it says of streaming. Its `id` is its run's."""
-    envelope = Envelope.read(body)
-    body = {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
-    replies: list[Json] = []
-
-    async def keep(completions: list[Json]) -> None:
-        replies.extend(completions)
-
-    with services.runs.record(who, "chat", envelope.model, body["messages"], store=envelope.store is not False) as run:
-        if route := services.responder.relay_route(envelope.model):
-            await services.responder.inputs.inline(body["messages"])
-            body.pop("retrieval", None)
-            await relay(run, route, body, keep)
-            return replies[0]
-        response = await services.responder.respond(run, ChatParams.read(body).request(), Thread(store=False))
-        return completion(response, base_url)
